@@ -1,0 +1,296 @@
+// A link's life, and its sending half.
+#include "sdp/protocol/link.hpp"
+
+#include <cerrno>
+
+#include "sdp/protocol/hub.hpp"
+
+namespace sdp {
+namespace {
+
+using wire::Mid;
+
+// Above this a frame is bulk, and waits its turn; below, it may use the room that bulk must leave.
+constexpr std::size_t kSmallFrameBytes = 2048;
+constexpr std::size_t kFrameBytesMax = std::size_t{128} * 1024;
+// A peer that provokes resets and never reads them is not worth more memory than this.
+constexpr std::size_t kResetsMax = 1 << 17;
+// How long a closed plain stream waits for the peer's DisConn, like TCP's FIN-WAIT-2.
+constexpr auto kLinger = std::chrono::seconds(60);
+// Clients close their idle links. The server does so only for one that never will.
+constexpr auto kServerLinkIdle = std::chrono::minutes(10);
+constexpr std::uint32_t kStreamsOnLinkMax = UINT32_MAX - (4 * Link::kAllowance);
+
+}  // namespace
+
+Link::Link(Hub& hub, Transport transport, bool client)
+    : hub_(hub), since_(hub.now), transport_(transport), client_(client) {}
+
+Link::~Link() = default;
+
+wire::Greeting Link::greeting(const wire::Greeting* hello) const {
+  const Settings& settings = hub_.settings;
+  wire::Greeting ours{.ring = hub_.first_ring(client_),
+                      .buffer_bytes = settings.buffer_bytes,
+                      .shared = settings.share_links};
+  if (hello == nullptr) {
+    ours.ipv6 = !peer_.is_v4();
+  } else {
+    ours.shared = ours.shared && hello->shared;
+    ours.links_max = settings.links_max;
+    ours.allowance = kAllowance;
+  }
+  return ours;
+}
+
+void Link::agree(const wire::Greeting& ours, const wire::Greeting& theirs) {
+  terms_.unit =
+      std::min(ours.buffer_bytes, theirs.buffer_bytes) - static_cast<std::uint32_t>(sizeof(wire::Header));
+  terms_.own_ring = ours.ring;
+  terms_.peer_ring = theirs.ring;
+  terms_.links_max = std::max<std::uint16_t>(theirs.links_max, 1);
+  terms_.shared = ours.shared && theirs.shared;
+  if (terms_.shared) terms_.unit -= wire::kStreamIdBytes;
+  allowed_ = client_ ? theirs.allowance : ours.allowance;
+}
+
+bool Link::admit(std::uint16_t client_port) {
+  if (shared()) return true;
+  unannounced_ = Stream::create(hub_, client_port);
+  if (!unannounced_->attach(*this, 0)) return false;
+  only_ = unannounced_.get();
+  return true;
+}
+
+void Link::on_established() {
+  if (state_ != State::Connecting) return;
+  state_ = State::Open;
+  opened_ = true;
+  since_ = hub_.now;
+  hub_.wake_by(std::min(expiry(), hub_.now + hub_.settings.keepalive));
+  trace("established");
+  if (unannounced_) {
+    if (acceptor == nullptr) return close(ECONNREFUSED);
+    acceptor->accept(std::move(unannounced_));
+  }
+  if (dialer != nullptr) dialer->on_link_usable(*this);
+}
+
+bool Link::can_open() const {
+  if (!is_open() || retired_) return false;
+  return shared() ? promised_ < allowed_ : only_ == nullptr;
+}
+
+void Link::open(Stream& stream) {
+  if (!stream.attach(*this, 0)) return stream.fail(ENOBUFS);
+  stream.notify(Stream::kWritable);
+  if (!shared()) {
+    only_ = &stream;
+    return;
+  }
+  stream.id_ = ++promised_;
+  streams_.emplace(stream.id_, &stream);
+  stream.must_open_ = true;
+  mark_dirty(stream);
+  if (promised_ >= kStreamsOnLinkMax) {
+    retired_ = true;
+    if (dialer != nullptr) dialer->on_link_closed(*this, 0);
+  }
+}
+
+bool Link::send_open(Stream& stream) {
+  // Numbers must rise on the wire, so streams that were opened earlier are announced first.
+  while (last_id_ < stream.id_) {
+    const auto found = streams_.find(last_id_ + 1);
+    if (found != streams_.end()) {
+      const wire::U16 port = found->second->client_port_;
+      if (!send_link_frame(last_id_ + 1, Mid::Open, wire::bytes_of(port))) return false;
+    }
+    ++last_id_;
+  }
+  return true;
+}
+
+void Link::stop_accepting() {
+  acceptor = nullptr;
+  if (!shared() || is_closed()) return;
+  must_retire_ = true;
+  mark_dirty();
+}
+
+void Link::close(int error) {
+  if (is_closed()) return;
+  state_ = State::Closed;
+  if (error != 0 && stream_count() > 0 && error != ECONNABORTED) ++hub_.counters.link_failures;
+  trace(error == 0 ? "closed" : std::strerror(error));
+  const auto streams = std::exchange(streams_, {});
+  const int stream_error = error != 0 ? error : ECONNRESET;
+  const auto end = [stream_error](Stream& stream) {
+    stream.detach(stream.finished_ && stream.peer_finished_ ? 0 : stream_error);
+  };
+  for (const auto& entry : streams) end(*entry.second);
+  if (only_ != nullptr) end(*std::exchange(only_, nullptr));
+  unannounced_.reset();
+  dirty_hook.unlink();
+  disconnect(error == 0);
+  hub_.wake_by(hub_.now + std::chrono::milliseconds(10));
+  if (dialer != nullptr) std::exchange(dialer, nullptr)->on_link_closed(*this, error);
+}
+
+void Link::trace(const char* event) const {
+  if (!hub_.settings.debug) return;
+  hub_.log(Severity::Debug, std::string(name_of(transport_)) + " link with " + peer_.text() + ": " + event);
+}
+
+std::size_t Link::memory_share_bytes() const {
+  const std::size_t table = streams_.bucket_count() * (sizeof(decltype(streams_)::value_type) + 1);
+  return (fabric_memory_bytes() + table) / std::max<std::size_t>(stream_count(), 1);
+}
+
+bool Link::is_flushed() const {
+  const bool must_finish = only_ != nullptr && only_->shut_down_ && !only_->finished_;
+  return !sends_pending() && (is_closed() || (dirty_streams_.empty() && resets_.empty() && !must_finish));
+}
+
+Buffer Link::reserve_payload(Stream& stream, std::size_t wanted) {
+  const std::size_t prefix = prefix_bytes();
+  wanted = std::min<std::size_t>(wanted, shared() ? kFrameBytesMax : terms_.unit);
+  const bool bulk = wanted > kSmallFrameBytes;
+  Buffer room;
+  // A stream that still waits in line may not overtake; one that was just called has left the line.
+  if (is_open() && !(bulk && stream.turn_hook.is_linked())) {
+    const std::size_t least = std::min({wanted, kSmallFrameBytes, std::size_t{terms_.unit}});
+    room = reserve(prefix + least, prefix + wanted, bulk);
+  }
+  if (room.data() == nullptr) {
+    wait_for_turn(stream);
+    return {};
+  }
+  frame_ = room.data();
+  return room.subspan(prefix);
+}
+
+Buffer Link::reserve_control(std::size_t body_bytes) {
+  const std::size_t size = prefix_bytes() + body_bytes;
+  const Buffer room = is_open() ? reserve(size, size, false) : Buffer{};
+  frame_ = room.data();
+  return frame_ == nullptr ? room : room.subspan(prefix_bytes());
+}
+
+void Link::commit_frame(std::uint32_t stream, wire::Header header, std::size_t body_bytes) {
+  header.len = static_cast<std::uint32_t>(sizeof header + body_bytes);
+  char* at = frame_;
+  if (shared()) at += wire::bytes_of(wire::U32{stream}).copy(at, wire::kStreamIdBytes);
+  std::memcpy(at, &header, sizeof header);
+  commit(prefix_bytes() + body_bytes);
+  mark_dirty();
+}
+
+bool Link::send_link_frame(std::uint32_t stream, Mid mid, Bytes body) {
+  const Buffer room = reserve_control(body.size());
+  if (room.data() == nullptr) return false;
+  body.copy(room.data(), body.size());
+  commit_frame(stream, {.mid = mid}, body.size());
+  return true;
+}
+
+void Link::mark_dirty() {
+  if (!is_closed()) hub_.dirty.enqueue(*this);
+}
+
+void Link::mark_dirty(Stream& stream) {
+  dirty_streams_.enqueue(stream);
+  mark_dirty();
+}
+
+void Link::on_room() {
+  // Everyone is called, but the line turns by one, so that each stream in turn goes first.
+  Stream* const first = turns_.dequeue();
+  while (Stream* stream = turns_.dequeue()) stream->notify(Stream::kWritable);
+  if (first != nullptr) first->notify(Stream::kWritable);
+  mark_dirty();
+}
+
+void Link::reset(Stream& stream, Mid mid, int error) {
+  if (shared()) {
+    const std::uint32_t id = stream.id_;
+    // If Open cannot be sent, the server never learns of the stream, and ignores the reset.
+    if (stream.must_open_) static_cast<void>(send_open(stream));
+    remove(stream, error);
+    return queue_reset(id, mid);
+  }
+  // Without a credit for AbortConn, the disconnect alone tells the peer the same.
+  if (stream.credits_.can_send_control()) {
+    static_cast<void>(stream.send_control(Mid::AbortConn, Credits::Kind::Control));
+  }
+  remove(stream, error);
+}
+
+void Link::queue_reset(std::uint32_t stream, Mid mid) {
+  if (!resets_.empty() && resets_.back().stream == stream) return;
+  if (resets_.size() == kResetsMax) return on_protocol_error("too many resets are unread");
+  resets_.push_back({stream, mid});
+  mark_dirty();
+}
+
+void Link::remove(Stream& stream, int error) {
+  if (!shared()) {
+    only_ = nullptr;
+    stream.detach(error);
+    return close(0);
+  }
+  streams_.erase(stream.id_);
+  stream.detach(error);
+  if (!streams_.empty()) return;
+  since_ = hub_.now;
+  hub_.wake_by(expiry());
+}
+
+void Link::on_released() {
+  if (shared()) return;
+  since_ = hub_.now;
+  hub_.wake_by(expiry());
+}
+
+bool Link::send_due() {
+  for (; !resets_.empty(); resets_.pop_back()) {
+    if (!send_link_frame(resets_.back().stream, resets_.back().mid, {})) return false;
+  }
+  if (must_retire_) {
+    if (!send_link_frame(0, Mid::DisConn, {})) return false;
+    must_retire_ = false;
+  }
+  if (shared() && !client_ && allowed_ - last_id_ <= kAllowance / 2) {
+    const wire::U32 allowed = last_id_ + kAllowance;
+    if (!send_link_frame(0, Mid::Allow, wire::bytes_of(allowed))) return false;
+    allowed_ = allowed;
+  }
+  while (Stream* stream = dirty_streams_.dequeue()) {
+    if (stream->send_due()) continue;
+    if (!stream->dirty_hook.is_linked()) dirty_streams_.push_front(*stream);
+    return false;
+  }
+  return true;
+}
+
+void Link::flush() {
+  if (!is_open()) return;
+  static_cast<void>(send_due());  // What found no room is tried again from on_room().
+  dirty_hook.unlink();
+  if (is_open()) transmit();
+}
+
+TimePoint Link::expiry() const {
+  if (state_ == State::Connecting) return since_ + hub_.settings.handshake_timeout;
+  if (is_closed() || !streams_.empty()) return kNever;
+  if (only_ != nullptr) return only_->released_ ? since_ + kLinger : kNever;
+  return since_ + (client_ ? hub_.settings.link_idle : Duration(kServerLinkIdle));
+}
+
+TimePoint Link::tick() {
+  if (hub_.now >= expiry()) close(state_ == State::Connecting ? ETIMEDOUT : 0);
+  const TimePoint fabric_deadline = on_tick();
+  return std::min(expiry(), fabric_deadline);
+}
+
+}  // namespace sdp

@@ -1,0 +1,176 @@
+// An ordered, reliable message channel to one peer process, and the streams on it: one in plain SDP,
+// many when both greetings offered to share. A fabric derives from it and supplies the I/O.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <string>
+#include <vector>
+
+#include "sdp/protocol/stream.hpp"
+
+namespace sdp {
+
+// Takes the streams that peers open.
+class Acceptor {
+ public:
+  // Asked before a plain link is built. One that says no has counted the refusal itself.
+  virtual bool has_room(Transport transport) = 0;
+  virtual void accept(StreamPtr stream) = 0;
+  virtual void on_refused(Transport transport, Refusal reason) = 0;
+
+ protected:
+  ~Acceptor() = default;
+};
+
+// Hears how the links that it dialled fare.
+class LinkOwner {
+ public:
+  virtual void on_link_usable(Link& link) = 0;
+  virtual void on_link_closed(Link& link, int error) = 0;
+
+ protected:
+  ~LinkOwner() = default;
+};
+
+class Link : Pinned {
+ public:
+  static constexpr std::uint32_t kAllowance = 4096;
+
+  // What the two greetings came to.
+  struct Terms {
+    std::uint32_t unit = 0;  // Payload bytes for one credit.
+    std::uint32_t first_sequence = 0;
+    std::uint16_t own_ring = 0;
+    std::uint16_t peer_ring = 0;
+    std::uint16_t links_max = 1;
+    bool shared = false;
+  };
+
+  virtual ~Link();
+
+  [[nodiscard]] Transport transport() const { return transport_; }
+  [[nodiscard]] const Terms& terms() const { return terms_; }
+  [[nodiscard]] bool shared() const { return terms_.shared; }
+  [[nodiscard]] bool is_client() const { return client_; }
+  [[nodiscard]] bool is_open() const { return state_ == State::Open; }
+  [[nodiscard]] bool is_closed() const { return state_ == State::Closed; }
+  [[nodiscard]] bool was_opened() const { return opened_; }
+  [[nodiscard]] const Address& peer_address() const { return peer_; }
+  [[nodiscard]] const Address& own_address() const { return own_; }
+  [[nodiscard]] std::size_t stream_count() const { return streams_.size() + (only_ != nullptr ? 1 : 0); }
+  [[nodiscard]] std::size_t memory_share_bytes() const;
+  // Both ends, in the fabric's own terms.
+  [[nodiscard]] virtual std::string describe() const = 0;
+  // Whether everything written has left this process's care, so that it may exit.
+  [[nodiscard]] bool is_flushed() const;
+  virtual void confirm_sends() {}
+
+  // Client side: whether open() would take a stream now.
+  [[nodiscard]] bool can_open() const;
+  void open(Stream& stream);
+  // Server side: the listener has gone, so the client must dial afresh for its next stream.
+  void stop_accepting();
+  // Ends the link; streams that are not finished get `error`.
+  void close(int error);
+  void trace(const char* event) const;
+
+  Acceptor* acceptor = nullptr;
+  LinkOwner* dialer = nullptr;
+  ListHook member_hook;
+  ListHook dirty_hook;
+
+ protected:
+  Link(Hub& hub, Transport transport, bool client);
+
+  // Contiguous room in an outgoing message, of `least` to `most` bytes; null if there is none.
+  // A bulk request must leave some room for small ones. When room returns, the fabric calls on_room().
+  virtual Buffer reserve(std::size_t least, std::size_t most, bool bulk) = 0;
+  virtual void commit(std::size_t count) = 0;
+  // Sends all that was committed.
+  virtual void transmit() = 0;
+  // Starts the teardown. What was committed should still arrive if `orderly`.
+  virtual void disconnect(bool orderly) = 0;
+  // The fabric's own timers. Returns when it next needs a call.
+  virtual TimePoint on_tick() { return kNever; }
+  // Closed, and safe to destroy.
+  [[nodiscard]] virtual bool done() const { return is_closed(); }
+  [[nodiscard]] virtual bool sends_pending() const { return false; }
+  // Each credit needs a posted buffer of its own, so the ring cannot grow.
+  [[nodiscard]] virtual bool ring_fixed() const { return false; }
+  [[nodiscard]] virtual std::size_t fabric_memory_bytes() const = 0;
+
+  // Our greeting. A server passes the Hello that it answers.
+  [[nodiscard]] wire::Greeting greeting(const wire::Greeting* hello) const;
+  void agree(const wire::Greeting& ours, const wire::Greeting& theirs);
+  // Server side, before it answers Hello. False if a plain link's stream does not fit the budget.
+  [[nodiscard]] bool admit(std::uint16_t client_port);
+  void on_established();
+  // `message` must stay valid until the hub settles.
+  void on_message(Bytes message);
+  void on_room();
+  void on_protocol_error(const char* what);
+  void mark_dirty();
+
+  Hub& hub_;
+  Address peer_;
+  Address own_;
+  Terms terms_;
+
+ private:
+  friend class Hub;
+  friend class Stream;
+  enum class State : std::uint8_t { Connecting, Open, Closed };
+  struct Reset {
+    std::uint32_t stream;
+    wire::Mid mid;
+  };
+
+  [[nodiscard]] std::size_t prefix_bytes() const {
+    return sizeof(wire::Header) + (shared() ? wire::kStreamIdBytes : 0);
+  }
+  Buffer reserve_payload(Stream& stream, std::size_t wanted);
+  Buffer reserve_control(std::size_t body_bytes);
+  void commit_frame(std::uint32_t stream, wire::Header header, std::size_t body_bytes);
+  [[nodiscard]] bool send_link_frame(std::uint32_t stream, wire::Mid mid, Bytes body);
+  [[nodiscard]] bool send_open(Stream& stream);
+  void wait_for_turn(Stream& stream) { turns_.enqueue(stream); }
+  void mark_dirty(Stream& stream);
+  void reset(Stream& stream, wire::Mid mid, int error);
+  void queue_reset(std::uint32_t stream, wire::Mid mid);
+  void remove(Stream& stream, int error);
+  void on_released();
+  void flush();
+  [[nodiscard]] bool send_due();
+  TimePoint tick();
+  [[nodiscard]] TimePoint expiry() const;
+
+  void route(const wire::Frame& frame);
+  void on_open(const wire::Frame& frame);
+  void on_allow(const wire::Frame& frame);
+
+  template <class Visit>
+  void for_each_stream(Visit visit) {
+    if (only_ != nullptr) visit(*only_);
+    for (const auto& entry : streams_) visit(*entry.second);
+  }
+
+  boost::unordered_flat_map<std::uint32_t, Stream*> streams_;  // Shared.
+  Stream* only_ = nullptr;                                     // Plain.
+  StreamPtr unannounced_;  // Plain, server side: made at Hello, handed over once established.
+  List<Stream, &Stream::turn_hook> turns_;
+  List<Stream, &Stream::dirty_hook> dirty_streams_;
+  std::vector<Reset> resets_;
+  char* frame_ = nullptr;  // Where the frame last reserved begins.
+  TimePoint since_;        // Start of the present wait: for the handshake, a stream, or the peer's DisConn.
+  std::uint32_t last_id_ = 0;   // Streams are numbered from 1, in the order that they open.
+  std::uint32_t allowed_ = 0;   // The highest number that the client may use.
+  std::uint32_t promised_ = 0;  // Client: streams opened or about to be.
+  State state_ = State::Connecting;
+  Transport transport_;
+  bool client_;
+  bool opened_ = false;
+  bool retired_ = false;  // No more streams will open.
+  bool must_retire_ = false;
+};
+
+}  // namespace sdp

@@ -1,0 +1,84 @@
+// A link's receiving half. Everything here comes from the peer, and is believed only once checked.
+#include <cerrno>
+
+#include "sdp/protocol/hub.hpp"
+#include "sdp/protocol/link.hpp"
+
+namespace sdp {
+
+using wire::Mid;
+
+void Link::on_protocol_error(const char* what) {
+  if (is_closed()) return;
+  ++hub_.counters.protocol_errors;
+  trace(what);
+  close(ECONNRESET);
+}
+
+void Link::on_message(Bytes message) {
+  while (is_open()) {
+    const auto frame = wire::take_frame(message, shared());
+    if (!frame) return on_protocol_error("malformed message");
+    route(*frame);
+    if (message.empty()) return;
+  }
+}
+
+void Link::route(const wire::Frame& frame) {
+  const Mid mid = frame.header.mid;
+  Stream* stream = only_;
+  if (shared()) {
+    if (frame.stream == 0) return on_allow(frame);
+    if (mid == Mid::Open) return on_open(frame);
+    const auto found = streams_.find(frame.stream);
+    if (found == streams_.end()) {
+      // Late for a stream that we have closed. As in TCP, only payload draws a reset.
+      if (mid == Mid::Data && !frame.body.empty()) queue_reset(frame.stream, Mid::AbortConn);
+      return;
+    }
+    stream = found->second;
+  } else if (stream == nullptr) {
+    return close(0);  // The client gave up while the link was being set up.
+  } else if (frame.body.size() > terms_.unit) {
+    return on_protocol_error("message larger than the agreed buffer");
+  }
+  if (mid == Mid::AbortConn) return remove(*stream, ECONNRESET);
+  if (mid == Mid::Refuse) return remove(*stream, ECONNREFUSED);
+  if (stream->on_frame(frame)) return;
+  ++hub_.counters.protocol_errors;
+  trace("a stream broke its credits or sent an unexpected message");
+  reset(*stream, Mid::AbortConn, ECONNRESET);
+}
+
+void Link::on_open(const wire::Frame& frame) {
+  const auto port = wire::load<wire::U16>(frame.body);
+  if (client_ || !port || frame.stream <= last_id_ || frame.stream > allowed_) {
+    return on_protocol_error("stream opened outside the allowance");
+  }
+  last_id_ = frame.stream;
+  if (allowed_ - last_id_ <= kAllowance / 2) mark_dirty();
+  if (acceptor == nullptr) return queue_reset(frame.stream, Mid::Refuse);
+  StreamPtr stream = Stream::create(hub_, *port);
+  if (!stream->attach(*this, frame.stream)) {
+    acceptor->on_refused(transport_, Refusal::Budget);
+    return queue_reset(frame.stream, Mid::Refuse);
+  }
+  streams_.emplace(frame.stream, stream.get());
+  acceptor->accept(std::move(stream));
+}
+
+void Link::on_allow(const wire::Frame& frame) {
+  if (client_ && frame.header.mid == Mid::DisConn) {
+    retired_ = true;
+    if (dialer != nullptr) dialer->on_link_closed(*this, 0);
+    return;
+  }
+  const auto allowed = wire::load<wire::U32>(frame.body);
+  if (!client_ || frame.header.mid != Mid::Allow || !allowed || *allowed < allowed_) {
+    return on_protocol_error("bad link message");
+  }
+  allowed_ = *allowed;
+  if (dialer != nullptr) dialer->on_link_usable(*this);
+}
+
+}  // namespace sdp

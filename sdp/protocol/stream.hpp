@@ -1,0 +1,137 @@
+// One SDP byte stream: credits, a ring that tunes itself, half-close and abort. It does no I/O.
+//
+// Nothing here blocks. A call that cannot finish returns short, and the observer hears when to try again.
+#pragma once
+
+#include <memory>
+
+#include "sdp/base/address.hpp"
+#include "sdp/base/list.hpp"
+#include "sdp/protocol/credits.hpp"
+#include "sdp/protocol/inbox.hpp"
+#include "sdp/settings.hpp"
+
+namespace sdp {
+
+class Hub;
+class Link;
+class Stream;
+
+// Closes like a socket: in order if everything was read, else by a reset.
+struct StreamCloser {
+  void operator()(Stream* stream) const;
+};
+using StreamPtr = std::unique_ptr<Stream, StreamCloser>;
+
+class Stream : Pinned {
+ public:
+  enum Event : std::uint8_t { kReadable = 1, kWritable = 2, kClosed = 4 };
+
+  class Observer {
+   public:
+    virtual void on_stream_events(unsigned events) = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  // A stream that waits for a link.
+  static StreamPtr create(Hub& hub, std::uint16_t client_port);
+
+  void observe(Observer* observer) { observer_ = observer; }
+
+  [[nodiscard]] bool connected() const { return connected_; }
+  // An errno value once the stream has failed. What arrived before that can still be read.
+  [[nodiscard]] int error() const { return error_; }
+  // The peer said DisConn: after the unread bytes comes a clean end.
+  [[nodiscard]] bool peer_finished() const { return peer_finished_; }
+  [[nodiscard]] std::size_t unread() const { return inbox_.size(); }
+
+  // The pieces last until the engine next runs.
+  std::size_t peek(std::span<iovec> pieces) const;
+  std::size_t copy(std::size_t skip, Buffer into) const;
+  void consume(std::size_t count);
+  std::size_t read(Buffer into);
+
+  // Sends what fits of `pieces`, less their first `skip` bytes.
+  std::size_t write(Pieces pieces, std::size_t skip = 0);
+  // Room in the very buffer that will be sent; empty if there is none. commit() must come next.
+  Buffer reserve(std::size_t wanted);
+  void commit(std::size_t count);
+  void shutdown();
+  void abort();
+  // Aborts a stream just accepted, so that its client sees ECONNREFUSED.
+  void refuse();
+  // Ends a stream that never got a link.
+  void fail(int error);
+
+  [[nodiscard]] Link* link() const { return link_; }
+  [[nodiscard]] std::uint16_t client_port() const { return client_port_; }
+  // These two need a link.
+  [[nodiscard]] Address peer_address() const;
+  [[nodiscard]] Address own_address() const;
+  [[nodiscard]] std::uint32_t ring_depth() const { return depth_; }
+  [[nodiscard]] std::uint32_t ring_used() const;
+  // State, unread bytes and an even share of the link.
+  [[nodiscard]] std::size_t memory_bytes() const;
+  // What a ring of this depth is charged to the budget: the most that it can hold.
+  static std::size_t ring_bytes(std::uint32_t depth, std::uint32_t buffer_bytes);
+
+  ListHook ready_hook;  // Has events for its observer.
+  ListHook turn_hook;   // Waits for room on its link, or for a link.
+  ListHook dirty_hook;  // May owe the peer a message.
+  ListHook grown_hook;  // Its ring is deeper than the minimum.
+
+ private:
+  friend class Hub;
+  friend class Link;
+  friend struct StreamCloser;
+
+  Stream(Hub& hub, std::uint16_t client_port) : hub_(hub), client_port_(client_port) {}
+  ~Stream();
+
+  [[nodiscard]] bool attach(Link& link, std::uint32_t id);
+  void detach(int error);
+  void release();
+  void notify(unsigned events);
+  // False on the peer's mistake.
+  [[nodiscard]] bool on_frame(const wire::Frame& frame);
+  [[nodiscard]] bool on_data(const wire::Frame& frame);
+  // Sends the messages that are due. False if the link had no room for one.
+  [[nodiscard]] bool send_due();
+  [[nodiscard]] bool send_control(wire::Mid mid, Credits::Kind kind, Bytes body = {});
+  void send_later();
+
+  [[nodiscard]] std::uint32_t room() const;
+  [[nodiscard]] std::uint32_t depth_min() const;
+  [[nodiscard]] std::uint32_t depth_max() const;
+  void set_depth(std::uint32_t depth);
+  void refund();
+  void shrink_if_slow();
+
+  Hub& hub_;
+  Link* link_ = nullptr;
+  Observer* observer_ = nullptr;
+  Inbox inbox_;
+  Credits credits_;
+  std::uint32_t id_ = 0;
+  std::uint32_t unit_ = 1;  // The payload that one credit buys.
+  std::uint32_t read_lately_ = 0;
+  std::uint16_t depth_ = 0;
+  std::uint16_t charged_ = 0;  // The depth paid for; lags behind a shrink until the credits are spent.
+  std::uint16_t client_port_;
+  std::uint8_t error_ = 0;
+  std::uint8_t events_ = 0;
+  bool connected_ : 1 = false;
+  bool must_open_ : 1 = false;
+  bool must_ack_resize_ : 1 = false;
+  bool must_decline_advert_ : 1 = false;
+  bool shut_down_ : 1 = false;
+  bool finished_ : 1 = false;
+  bool peer_finished_ : 1 = false;
+  bool wants_credit_ : 1 = false;
+  bool peer_starved_ : 1 = false;
+  bool released_ : 1 = false;
+};
+
+}  // namespace sdp
