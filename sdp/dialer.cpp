@@ -1,0 +1,146 @@
+#include "sdp/dialer.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "sdp/protocol/hub.hpp"
+
+namespace sdp {
+namespace {
+// A listener's backlog holds 1,024 requests, and one that is dropped is sent again only seconds later.
+constexpr std::size_t kHandshakesMax = 64;
+// With this many streams on every link, another link brings another of the server's workers.
+constexpr std::size_t kStreamsForAnotherLink = 16;
+constexpr std::uint16_t kFirstPort = 32768;
+}  // namespace
+
+class Dialer::Peer final : public LinkOwner, Pinned {
+ public:
+  Peer(Dialer& dialer, const Route& route)
+      : dialer_(dialer), route_(route), plain_(!dialer.hub_.settings.share_links) {}
+
+  [[nodiscard]] bool has_link() const { return !open_.empty(); }
+  [[nodiscard]] bool idle() const { return open_.empty() && dialling_.empty() && waiting_.empty(); }
+
+  void add(Stream& stream) {
+    waiting_.enqueue(stream);
+    advance();
+  }
+
+  void on_link_usable(Link& link) override {
+    if (std::erase(dialling_, &link) != 0) {
+      open_.push_back(&link);
+      plain_ = !link.shared();
+      links_max_ = link.terms().links_max;
+      if (plain_ && waiting_.empty()) return link.close(0);
+      if (plain_) link.open(*waiting_.dequeue());
+    }
+    advance();
+  }
+
+  void on_link_closed(Link& link, int error) override {
+    link.dialer = nullptr;
+    std::erase(open_, &link);
+    if (std::erase(dialling_, &link) != 0) on_dial_failed(error != 0 ? error : ECONNREFUSED);
+    advance();
+  }
+
+ private:
+  void advance() {
+    if (std::exchange(advancing_, true)) return;
+    if (plain_) {
+      while (plain_ && dialling_.size() < kHandshakesMax && more_waiting_than(dialling_.size())) dial();
+    } else {
+      share();
+    }
+    advancing_ = false;
+  }
+
+  void share() {
+    bool crowded = false;
+    while (!waiting_.empty()) {
+      Link* link = emptiest();
+      crowded = link == nullptr || link->stream_count() >= kStreamsForAnotherLink;
+      if (link == nullptr) break;
+      link->open(*waiting_.dequeue());
+    }
+    if (crowded && dialling_.empty() && open_.size() < links_max_) dial();
+  }
+
+  [[nodiscard]] Link* emptiest() const {
+    Link* best = nullptr;
+    for (Link* link : open_) {
+      if (link->can_open() && (best == nullptr || link->stream_count() < best->stream_count())) best = link;
+    }
+    return best;
+  }
+
+  [[nodiscard]] bool more_waiting_than(std::size_t count) const {
+    for (auto at = waiting_.begin(); at != waiting_.end(); ++at) {
+      if (count-- == 0) return true;
+    }
+    return false;
+  }
+
+  void dial() {
+    auto next = waiting_.begin();
+    std::advance(next, plain_ ? dialling_.size() : 0);
+    const std::uint16_t port = next == waiting_.end() ? 0 : next->client_port();
+    Link* link = route_.transport != Transport::Verbs ? dialer_.local_.dial(route_, port) : nullptr;
+    if (link == nullptr && route_.transport != Transport::Local) {
+      const bool refused_locally = !route_.transport && errno == ECONNREFUSED;
+      link = dialer_.verbs_.dial(route_, port);
+      if (link == nullptr && refused_locally) errno = ECONNREFUSED;
+    }
+    if (link == nullptr) return on_dial_failed(errno);
+    link->dialer = this;
+    dialling_.push_back(link);
+  }
+
+  void on_dial_failed(int error) {
+    if (plain_) {
+      if (Stream* stream = waiting_.dequeue()) stream->fail(error);
+    } else if (open_.empty()) {
+      while (Stream* stream = waiting_.dequeue()) stream->fail(error);
+    } else {
+      links_max_ = open_.size();
+    }
+  }
+
+  Dialer& dialer_;
+  Route route_;
+  List<Stream, &Stream::turn_hook> waiting_;
+  std::vector<Link*> dialling_;
+  std::vector<Link*> open_;
+  std::size_t links_max_ = 1;
+  bool plain_;
+  bool advancing_ = false;
+};
+
+Dialer::Dialer(Hub& hub, Fabric& local, Fabric& verbs)
+    : hub_(hub), local_(local), verbs_(verbs), last_port_(static_cast<std::uint16_t>(getpid() * 1021U)) {}
+
+Dialer::~Dialer() = default;
+
+StreamPtr Dialer::connect(const Route& route, std::uint16_t client_port) {
+  // A stream has no port of its own in the kernel. This number only tells streams apart in logs.
+  StreamPtr stream = Stream::create(hub_, client_port != 0 ? client_port : ++last_port_ | kFirstPort);
+  auto& peer = peers_[route];
+  if (!peer) peer = std::make_unique<Peer>(*this, route);
+  peer->add(*stream);
+  if (peer->idle()) peers_.erase(route);
+  return stream;
+}
+
+bool Dialer::has_link(const Route& route) const {
+  const auto found = peers_.find(route);
+  return found != peers_.end() && found->second->has_link();
+}
+
+void Dialer::tick() {
+  std::erase_if(peers_, [](const auto& entry) { return entry.second->idle(); });
+}
+
+}  // namespace sdp

@@ -1,0 +1,85 @@
+#include "sdp/engine.hpp"
+
+#include <algorithm>
+
+#include "sdp/local/fabric.hpp"
+#include "sdp/local/rendezvous.hpp"
+#include "sdp/verbs/entry.hpp"
+
+namespace sdp {
+
+std::unique_ptr<Listener> listen(Transport transport, const ListenOptions& options) {
+  return transport == Transport::Local ? local::listen(options) : verbs::listen(options);
+}
+
+Engine::Engine(Poller& poller, Settings settings, Budget& budget)
+    : hub_(std::move(settings), budget),
+      local_(std::make_unique<local::LocalFabric>(hub_, poller)),
+      verbs_(verbs::make_fabric(hub_, poller)),
+      dialer_(hub_, *local_, *verbs_) {
+  hub_.now = Clock::now();
+}
+
+Engine::~Engine() {
+  hub_.flush();
+  hub_.close_links();
+}
+
+void Engine::accept(std::unique_ptr<LinkRequest> request, Acceptor& acceptor) {
+  request->accept(request->transport == Transport::Local ? *local_ : *verbs_, acceptor);
+}
+
+void Engine::stop_accepting(Acceptor& acceptor) {
+  for (Link& link : hub_.links) {
+    if (link.acceptor == &acceptor) link.stop_accepting();
+  }
+}
+
+void Engine::settle() {
+  hub_.settle();
+  local_->recycle();
+  verbs_->recycle();
+}
+
+bool Engine::turn() {
+  settle();
+  if (hub_.now >= hub_.deadline) {
+    hub_.tick();
+    settle();
+    verbs_->tick();
+    dialer_.tick();
+  }
+  bool worked = local_->receive();
+  worked |= verbs_->receive();
+  worked |= hub_.dispatch();
+  hub_.flush();
+  return worked;
+}
+
+bool Engine::arm() {
+  settle();
+  hub_.flush();
+  return hub_.ready.empty() && local_->arm() && verbs_->arm() && hub_.ready.empty();
+}
+
+bool Engine::confirm_flushed() {
+  hub_.flush();
+  for (Link& link : hub_.links) link.confirm_sends();
+  return std::ranges::all_of(hub_.links, [](const Link& link) { return link.is_flushed(); });
+}
+
+void Engine::retune(const Settings& settings) {
+  hub_.settings.ring_min = settings.ring_min;
+  hub_.settings.ring_max = settings.ring_max;
+  hub_.settings.debug = settings.debug;
+  hub_.retune();
+}
+
+Usage Engine::usage() {
+  Usage usage{.held_bytes = chunks().held_bytes(), .free_bytes = chunks().free_bytes()};
+  for (const Link& link : hub_.links) ++usage.links[index_of(link.transport())];
+  verbs_->add_usage(usage);
+  return usage;
+}
+
+}  // namespace sdp

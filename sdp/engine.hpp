@@ -1,0 +1,79 @@
+// All the SDP streams of one thread, for any event loop to drive.
+//
+//   for (;;) {
+//     engine.set_time(Clock::now());
+//     if (engine.turn() || !engine.arm()) poller.run();
+//     else sleep until poller.fd() is readable or engine.deadline(), then poller.run();
+//   }
+//
+// Writes are batched: they leave at the next turn() or flush(). Streams must be closed before the engine
+// dies.
+#pragma once
+
+#include "sdp/dialer.hpp"
+#include "sdp/protocol/hub.hpp"
+
+namespace sdp {
+
+class Engine : Pinned {
+ public:
+  Engine(Poller& poller, Settings settings, Budget& budget);
+  ~Engine();
+
+  StreamPtr connect(const Route& route, std::uint16_t client_port = 0) {
+    return dialer_.connect(route, client_port);
+  }
+  [[nodiscard]] bool has_link(const Route& route) const { return dialer_.has_link(route); }
+  void accept(std::unique_ptr<LinkRequest> request, Acceptor& acceptor);
+  // Links that `acceptor` took stay up for their streams, and open no more.
+  void stop_accepting(Acceptor& acceptor);
+
+  void set_time(TimePoint now) { hub_.now = now; }
+  // Receives a batch, calls observers and sends. False if nothing happened.
+  bool turn();
+
+  void flush() { hub_.flush(); }
+
+  // Prepares for sleep. False if there is work, which the next turn() will do.
+  bool arm();
+  [[nodiscard]] TimePoint deadline() const { return hub_.deadline; }
+  [[nodiscard]] bool has_links() const { return !hub_.links.empty(); }
+  // Whether everything written has left this process's care. If not, keep turning and ask again.
+  [[nodiscard]] bool confirm_flushed();
+
+  // Takes the ring limits and `debug` from `settings`, for live streams too.
+  void retune(const Settings& settings);
+  [[nodiscard]] const Counters& counters() const { return hub_.counters; }
+  [[nodiscard]] Usage usage();
+  ChunkPool& chunks() { return hub_.inboxes.chunks; }
+
+ private:
+  void settle();
+
+  Hub hub_;
+  std::unique_ptr<Fabric> local_;
+  std::unique_ptr<Fabric> verbs_;
+  Dialer dialer_;
+};
+
+// Decides whether to spin before sleeping: only while recent waits were short enough for it to have paid.
+class SpinPolicy {
+ public:
+  explicit SpinPolicy(Duration limit) : limit_(limit) {}
+
+  [[nodiscard]] Duration allowance() const {
+    return short_waits_ >= kShortWaitsToSpin ? limit_ : Duration::zero();
+  }
+  void on_wait(Duration waited) {
+    // A sleep includes the time to wake, which spinning would not have cost.
+    short_waits_ =
+        waited <= 4 * limit_ ? std::min(short_waits_ + 1, 2 * kShortWaitsToSpin) : short_waits_ / 2;
+  }
+
+ private:
+  static constexpr int kShortWaitsToSpin = 4;
+  Duration limit_;
+  int short_waits_ = 0;
+};
+
+}  // namespace sdp

@@ -1,0 +1,75 @@
+// What a link is made of, as the engine sees it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "sdp/base/poller.hpp"
+#include "sdp/protocol/link.hpp"
+
+namespace sdp {
+
+class Fabric;
+
+// A peer's request for a link. It may travel to another thread; destroying it refuses the peer.
+class LinkRequest : Pinned {
+ public:
+  virtual ~LinkRequest() = default;
+  // `fabric` is the accepting thread's, of this request's transport.
+  virtual void accept(Fabric& fabric, Acceptor& acceptor) = 0;
+
+  Transport transport = Transport::Local;
+  std::uint32_t seed = 0;  // Modulo the number of engines, the one that should take it.
+};
+
+class Listener : Pinned {
+ public:
+  using Handler = std::function<void(std::unique_ptr<LinkRequest>)>;
+
+  virtual ~Listener() = default;
+  // Starts taking requests on `poller`'s thread. Until then they queue in the kernel.
+  virtual void start(Poller& poller, Handler handler) = 0;
+  virtual void stop() = 0;
+  // Stands for stop() in a forked child, where the poller is the parent's.
+  void forget_poller() { poller_ = nullptr; }
+  // False once its device has gone: listen afresh.
+  [[nodiscard]] virtual bool healthy() const { return true; }
+
+ protected:
+  Poller* poller_ = nullptr;
+  Handler handler_;
+};
+
+struct ListenOptions {
+  Address address;
+  bool dual_stack = false;  // An IPv6 wildcard that takes IPv4 too.
+};
+
+// Null, with errno set, on failure.
+std::unique_ptr<Listener> listen(Transport transport, const ListenOptions& options);
+
+struct Route {
+  Address destination;
+  std::optional<Address> source;
+  std::optional<Transport> transport;  // Unset: local if it answers, else verbs.
+
+  auto operator<=>(const Route&) const = default;
+};
+
+class Fabric : Pinned {
+ public:
+  virtual ~Fabric() = default;
+  // Starts a link, owned by the hub. Null, with errno set, if it fails at once.
+  virtual Link* dial(const Route& route, std::uint16_t client_port) = 0;
+  // Takes in one batch of messages, without a system call. False if nothing happened.
+  virtual bool receive() = 0;
+  // Takes back the buffers that receive() lent, now that the hub has settled.
+  virtual void recycle() = 0;
+  // Asks for a wake-up through the poller. False if there is work already.
+  virtual bool arm() = 0;
+  virtual void tick() {}
+  virtual void add_usage(Usage& /*usage*/) {}
+};
+
+}  // namespace sdp

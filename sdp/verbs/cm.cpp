@@ -1,0 +1,37 @@
+#include "sdp/verbs/cm.hpp"
+
+#include <cerrno>
+
+#include "sdp/verbs/entry.hpp"
+
+namespace sdp::verbs {
+
+int refresh_devices() {
+  int count = 0;
+  ibv_context** devices = rdma_get_devices(&count);
+  if (devices == nullptr) return 0;
+  for (int index = 0; index < count; ++index) keep_across_fork(devices[index]->cmd_fd);
+  rdma_free_devices(devices);
+  return count;
+}
+
+EventChannel open_event_channel() {
+  EventChannel channel(rdma_create_event_channel());
+  if (channel) borrow_descriptor(channel->fd);
+  return channel;
+}
+
+std::optional<CmEvent> next_event(rdma_event_channel& channel) {
+  rdma_cm_event* raw = nullptr;
+  if (rdma_get_cm_event(&channel, &raw) != 0) return std::nullopt;
+  CmEvent event{raw->id, raw->event, raw->status, {}};
+  if (const auto& connection = raw->param.conn; connection.private_data != nullptr) {
+    auto& copy = event.private_data;
+    const Bytes bytes(static_cast<const char*>(connection.private_data), connection.private_data_len);
+    copy.size = static_cast<std::uint8_t>(bytes.copy(copy.data.data(), copy.data.size()));
+  }
+  rdma_ack_cm_event(raw);
+  return event;
+}
+
+}  // namespace sdp::verbs

@@ -1,0 +1,23 @@
+// The connection manager's events, copied out and acknowledged at once, because an id cannot be
+// destroyed or moved while one of its events is outstanding.
+#pragma once
+
+#include <optional>
+
+#include "sdp/protocol/wire.hpp"
+#include "sdp/verbs/handles.hpp"
+
+namespace sdp::verbs {
+
+struct CmEvent {
+  rdma_cm_id* id;
+  rdma_cm_event_type type;
+  int status;
+  wire::GreetingBytes private_data;
+};
+
+// Non-blocking. Null, with errno set, if this host has no RDMA.
+EventChannel open_event_channel();
+std::optional<CmEvent> next_event(rdma_event_channel& channel);
+
+}  // namespace sdp::verbs

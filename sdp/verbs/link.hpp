@@ -1,0 +1,99 @@
+// A link made of a reliable-connected queue pair. link_setup.cpp has its life, link.cpp its traffic.
+#pragma once
+
+#include <vector>
+
+#include "sdp/protocol/link.hpp"
+#include "sdp/verbs/cm.hpp"
+#include "sdp/verbs/pool.hpp"
+
+namespace sdp::verbs {
+
+class Device;
+class VerbsFabric;
+
+class VerbsLink final : public Link {
+ public:
+  // Set in the id of a send, and never in that of a receive, which is its block's address.
+  static constexpr std::uint64_t kSendTag = 1;
+
+  VerbsLink(Hub& hub, VerbsFabric& fabric, CmId id, bool client);
+  ~VerbsLink() override;
+
+  void prepare_hello(const Address& server, std::uint16_t client_port, std::uint32_t seed);
+  void answer(const wire::Greeting& hello);
+
+  void on_cm_event(const CmEvent& event);
+  void on_received(const ibv_wc& completion, Block& block);
+  void on_sent(const ibv_wc& completion);
+  void on_queue_pair_error(bool last_receive_reached);
+  void on_resources() { on_room(); }
+  // Makes sure that a completion will tell when everything sent has arrived.
+  void confirm_sends() override;
+
+  [[nodiscard]] std::size_t private_ring_size() const { return private_ring_.size(); }
+  [[nodiscard]] std::string describe() const override;
+
+  ListHook starved_hook;
+
+ private:
+  // After close: first what was written must arrive, then the last completions must, and then it is gone.
+  enum class Phase : std::uint8_t { Live, Sending, Draining, Gone };
+
+  Buffer reserve(std::size_t least, std::size_t most, bool bulk) override;
+  void commit(std::size_t count) override;
+  void transmit() override;
+  void disconnect(bool orderly) override;
+  TimePoint on_tick() override;
+  [[nodiscard]] bool done() const override { return phase_ == Phase::Gone; }
+  [[nodiscard]] bool sends_pending() const override;
+  [[nodiscard]] bool ring_fixed() const override { return !private_ring_.empty() && !shared(); }
+  [[nodiscard]] std::size_t fabric_memory_bytes() const override;
+
+  [[nodiscard]] std::optional<Refusal> build();
+  [[nodiscard]] std::optional<Refusal> post_private_ring(std::size_t size);
+  [[nodiscard]] bool move_to(ibv_qp_state state);
+  [[nodiscard]] rdma_conn_param parameters(const wire::GreetingBytes& greeting) const;
+  void refuse(std::optional<Refusal> reason);
+  void connect();
+  void on_hello_ack(const CmEvent& event);
+  void learn_addresses();
+  void start_draining();
+  void destroy();
+  TimePoint keep_alive();
+
+  [[nodiscard]] bool post_receive(Block& block);
+  void post_empty(ibv_wr_opcode opcode);
+  void post(ibv_send_wr& first, std::uint32_t count);
+  void free_blocks(std::uint32_t through_sequence);
+  [[nodiscard]] std::uint32_t outstanding() const { return sequence_ - completed_ + unposted_; }
+
+  VerbsFabric& fabric_;
+  Device* device_ = nullptr;
+  CmId id_;
+  QueuePair pair_;
+  wire::Greeting ours_;
+  std::vector<Block*> private_ring_;
+  // Send blocks, oldest first: those that the device has, then those still to be posted.
+  Block* oldest_ = nullptr;
+  Block* first_unposted_ = nullptr;
+  Block* newest_ = nullptr;
+  TimePoint deadline_;  // Of the next keep-alive check, or of the present phase.
+  std::uint32_t sequence_ = 0;
+  std::uint32_t signalled_ = 0;
+  std::uint32_t completed_ = 0;
+  std::uint32_t completed_at_check_ = 0;
+  std::uint32_t unposted_ = 0;
+  std::uint32_t send_depth_ = 0;
+  std::uint32_t inline_bytes_ = 0;
+  // A shared link whose receiver has a private ring also counts that ring's buffers.
+  std::uint32_t link_credits_ = 0;
+  std::uint32_t reposted_ = 0;
+  bool needs_link_credits_ = false;
+  bool heard_ = false;
+  bool waits_for_room_ = false;
+  bool stuck_ = false;
+  Phase phase_ = Phase::Live;
+};
+
+}  // namespace sdp::verbs

@@ -1,0 +1,288 @@
+#include <arpa/inet.h>
+
+#include <cerrno>
+
+#include "sdp/protocol/hub.hpp"
+#include "sdp/verbs/fabric.hpp"
+
+namespace sdp::verbs {
+namespace {
+
+// A plain link's send queue is the largest part of an idle connection, so it is short and has no inline room.
+constexpr std::uint32_t kPlainSendDepth = 7;
+constexpr std::uint32_t kSharedSendDepth = 127;
+constexpr std::uint32_t kSharedInlineBytes = 192;
+constexpr std::uint16_t kSharedPrivateRing = 32;
+// What a provider maps for a queue pair, measured on Soft-RoCE. Verbs has no call that tells.
+constexpr std::size_t kPlainQueueBytes = 8192 + 512;
+constexpr std::size_t kSharedQueueBytes = std::size_t{68} * 1024;
+constexpr std::uint8_t kRetryForEver = 7;
+constexpr std::uint8_t kRnrTimer640Us = 12;
+constexpr std::size_t kBlocksLeftForSends = 8;
+constexpr auto kSendingLimit = std::chrono::seconds(60);
+// Where the device never says that its last receive has completed, this has to be long enough.
+constexpr auto kDrainBlind = std::chrono::milliseconds(10);
+constexpr auto kDrainLimit = std::chrono::seconds(1);
+
+int error_of(const CmEvent& event) {
+  switch (event.type) {
+    case RDMA_CM_EVENT_REJECTED:
+      return ECONNREFUSED;
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+      return ENETUNREACH;
+    case RDMA_CM_EVENT_UNREACHABLE:
+      return ETIMEDOUT;
+    default:
+      return ECONNRESET;
+  }
+}
+
+std::string gid_text(const ibv_gid& gid) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return inet_ntop(AF_INET6, gid.raw, text.data(), text.size());
+}
+
+}  // namespace
+
+VerbsLink::VerbsLink(Hub& hub, VerbsFabric& fabric, CmId id, bool client)
+    : Link(hub, Transport::Verbs, client), fabric_(fabric), id_(std::move(id)) {
+  id_->context = this;
+}
+
+VerbsLink::~VerbsLink() { destroy(); }
+
+void VerbsLink::prepare_hello(const Address& server, std::uint16_t client_port, std::uint32_t seed) {
+  peer_ = server;
+  ours_ = greeting(nullptr);
+  ours_.port = client_port;
+  ours_.seed = seed;
+  trace("resolving");
+}
+
+void VerbsLink::learn_addresses() {
+  own_ = Address::from(rdma_get_local_addr(id_.get())).value_or(own_);
+  peer_ = Address::from(rdma_get_peer_addr(id_.get())).value_or(peer_);
+}
+
+std::optional<Refusal> VerbsLink::build() {
+  Device* device = fabric_.device_of(*id_);
+  if (device == nullptr) {
+    if (errno == EMFILE) return Refusal::Descriptors;
+    return errno == ENOMEM ? Refusal::LockedMemory : Refusal::Device;
+  }
+  std::uint32_t ring_size = 0;
+  if (!device->has_shared_queue()) {
+    // A client that offers to share may yet be answered in plain SDP, and its ring must do for both.
+    ring_size = ours_.shared ? std::max(kSharedPrivateRing, ours_.ring) : ours_.ring;
+    if (ours_.shared) ours_.link_ring = static_cast<std::uint16_t>(ring_size);
+  }
+  send_depth_ = ours_.shared ? kSharedSendDepth : kPlainSendDepth;
+  ibv_qp_cap capacity{.max_send_wr = send_depth_,
+                      .max_recv_wr = ring_size,
+                      .max_send_sge = 1,
+                      .max_recv_sge = ring_size > 0 ? 1U : 0U,
+                      .max_inline_data = ours_.shared ? kSharedInlineBytes : 0};
+  pair_ = device->create_queue_pair(*this, capacity);
+  if (!pair_) return errno == ENOMEM ? Refusal::LockedMemory : Refusal::Device;
+  device_ = device;
+  inline_bytes_ = capacity.max_inline_data;
+  if (!move_to(IBV_QPS_INIT)) return Refusal::Device;
+  return ring_size > 0 ? post_private_ring(ring_size) : std::nullopt;
+}
+
+std::optional<Refusal> VerbsLink::post_private_ring(std::size_t size) {
+  Pool& pool = device_->pool();
+  if (!pool.ensure(size + kBlocksLeftForSends)) {
+    device_->warn_of_scarcity();
+    return Refusal::LockedMemory;
+  }
+  if (!hub_.budget.reserve(size * pool.block_bytes())) return Refusal::Budget;
+  if (!device_->claim_completions(size, 16 * Device::kCompletionsSpare)) {
+    hub_.budget.release(size * pool.block_bytes());
+    return Refusal::Device;
+  }
+  private_ring_.resize(size);
+  for (Block*& block : private_ring_) block = pool.take();
+  for (Block* block : private_ring_) {
+    if (!post_receive(*block)) return Refusal::Device;
+  }
+  return std::nullopt;
+}
+
+bool VerbsLink::move_to(ibv_qp_state state) {
+  ibv_qp_attr attributes{.qp_state = state};
+  int mask = 0;
+  if (rdma_init_qp_attr(id_.get(), &attributes, &mask) != 0) return false;
+  // The connection manager's default makes a sender wait 655 ms whenever the shared queue runs empty.
+  attributes.min_rnr_timer = kRnrTimer640Us;
+  return ibv_modify_qp(pair_.get(), &attributes, mask) == 0;
+}
+
+rdma_conn_param VerbsLink::parameters(const wire::GreetingBytes& greeting) const {
+  return {.private_data = greeting.data.data(),
+          .private_data_len = greeting.size,
+          .responder_resources = 1,
+          .initiator_depth = 1,
+          .retry_count = kRetryForEver,
+          .rnr_retry_count = kRetryForEver,
+          .srq = device_->has_shared_queue() ? std::uint8_t{1} : std::uint8_t{0},
+          .qp_num = pair_->qp_num};
+}
+
+void VerbsLink::refuse(std::optional<Refusal> reason) {
+  if (reason) acceptor->on_refused(Transport::Verbs, *reason);
+  rdma_reject(id_.get(), nullptr, 0);
+  close(ECONNREFUSED);
+}
+
+void VerbsLink::answer(const wire::Greeting& hello) {
+  learn_addresses();
+  trace("connect request");
+  ours_ = greeting(&hello);
+  agree(ours_, hello);
+  if (!shared() && !acceptor->has_room(Transport::Verbs)) return refuse(std::nullopt);
+  if (!admit(peer_.port)) return refuse(Refusal::Budget);
+  if (const auto reason = build()) return refuse(reason);
+  needs_link_credits_ = shared() && hello.link_ring != 0;
+  link_credits_ = hello.link_ring;
+  const auto ack = wire::encode_greeting(wire::Mid::HelloAck, ours_);
+  rdma_conn_param accepted = parameters(ack);
+  if (!move_to(IBV_QPS_RTR) || !move_to(IBV_QPS_RTS) || rdma_accept(id_.get(), &accepted) != 0)
+    close(ECONNRESET);
+}
+
+void VerbsLink::connect() {
+  learn_addresses();
+  if (const auto reason = build()) {
+    if (reason == Refusal::Descriptors) return close(EMFILE);
+    return close(reason == Refusal::Device ? ENETUNREACH : ENOBUFS);
+  }
+  const auto hello = wire::encode_greeting(wire::Mid::Hello, ours_);
+  rdma_conn_param wanted = parameters(hello);
+  if (rdma_connect(id_.get(), &wanted) != 0) close(ENETUNREACH);
+}
+
+void VerbsLink::on_hello_ack(const CmEvent& event) {
+  const auto ack = wire::decode_greeting(wire::Mid::HelloAck, event.private_data.bytes());
+  if (!ack) return on_protocol_error("bad HelloAck");
+  agree(ours_, *ack);
+  needs_link_credits_ = shared() && ack->link_ring != 0;
+  link_credits_ = ack->link_ring;
+  // On iWARP the kernel has readied the queue pair itself, and reports ESTABLISHED instead.
+  if (event.type == RDMA_CM_EVENT_CONNECT_RESPONSE &&
+      (!move_to(IBV_QPS_INIT) || !move_to(IBV_QPS_RTR) || !move_to(IBV_QPS_RTS) ||
+       rdma_establish(id_.get()) != 0)) {
+    return close(ECONNRESET);
+  }
+  on_established();
+}
+
+void VerbsLink::on_cm_event(const CmEvent& event) {
+  constexpr int kRouteTimeoutMs = 5000;
+  trace(rdma_event_str(event.type));
+  if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL && device_ != nullptr) device_->lose();
+  if (phase_ > Phase::Sending) return;
+  switch (event.type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+      if (rdma_resolve_route(id_.get(), kRouteTimeoutMs) != 0) close(ENETUNREACH);
+      return;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+      return connect();
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+    case RDMA_CM_EVENT_ESTABLISHED:
+      return is_client() ? on_hello_ack(event) : on_established();
+    case RDMA_CM_EVENT_ADDR_CHANGE:
+    case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+      return;
+    default:
+      // The peer's last messages may not have been polled yet.
+      if (device_ != nullptr) device_->drain();
+      close(was_opened() && stream_count() == 0 ? 0 : error_of(event));
+      return start_draining();
+  }
+}
+
+void VerbsLink::on_queue_pair_error(bool last_receive_reached) {
+  device_->drain();
+  close(ECONNRESET);
+  start_draining();
+  if (last_receive_reached) deadline_ = hub_.now;
+  hub_.wake_by(deadline_);
+}
+
+void VerbsLink::disconnect(bool orderly) {
+  starved_hook.unlink();
+  if (!orderly || !was_opened()) return start_draining();
+  phase_ = Phase::Sending;
+  deadline_ = hub_.now + kSendingLimit;
+  transmit();
+  confirm_sends();
+  if (!sends_pending()) start_draining();
+}
+
+void VerbsLink::start_draining() {
+  if (phase_ > Phase::Sending) return;
+  phase_ = Phase::Draining;
+  deadline_ = hub_.now;
+  if (pair_) {
+    ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
+    ibv_modify_qp(pair_.get(), &attributes, IBV_QP_STATE);
+    rdma_disconnect(id_.get());
+    const bool event_will_come = device_->reports_last_receive() && !device_->lost();
+    deadline_ += event_will_come ? Duration(kDrainLimit) : Duration(kDrainBlind);
+  }
+  hub_.wake_by(deadline_);
+}
+
+void VerbsLink::destroy() {
+  if (std::exchange(phase_, Phase::Gone) == Phase::Gone) return;
+  trace("destroyed");
+  if (pair_) {
+    // Before, because some providers drop a dead queue pair's completions along with their buffers.
+    // After, because others do not, and its number will be used again.
+    const std::uint32_t number = pair_->qp_num;
+    device_->drain();
+    pair_.reset();
+    device_->drain();
+    device_->forget(number);
+    Pool& pool = device_->pool();
+    device_->return_completions(outstanding() + private_ring_.size());
+    hub_.budget.release(private_ring_.size() * pool.block_bytes());
+    while (oldest_ != nullptr) pool.give(*std::exchange(oldest_, oldest_->next));
+    for (Block* block : private_ring_) pool.give(*block);
+  }
+  id_.reset();
+}
+
+TimePoint VerbsLink::on_tick() {
+  if (phase_ == Phase::Live) return is_open() ? keep_alive() : kNever;
+  if (hub_.now < deadline_) return deadline_;
+  phase_ == Phase::Sending ? start_draining() : destroy();
+  return done() ? kNever : deadline_;
+}
+
+std::size_t VerbsLink::fabric_memory_bytes() const {
+  // Blocks, in a private ring too, are the pool's and are counted there.
+  return sizeof *this + (ours_.shared ? kSharedQueueBytes : kPlainQueueBytes);
+}
+
+std::string VerbsLink::describe() const {
+  if (!pair_) return "no queue pair";
+  ibv_qp_attr attributes{};
+  ibv_qp_init_attr initial{};
+  ibv_port_attr port{};
+  ibv_query_qp(pair_.get(), &attributes, IBV_QP_DEST_QPN | IBV_QP_AV, &initial);
+  ibv_query_port(device_->context(), id_->port_num, &port);
+  const auto& gids = id_->route.addr.addr.ibaddr;
+  const bool infiniband = port.link_layer == IBV_LINK_LAYER_INFINIBAND;
+  const auto end = [infiniband](std::uint16_t lid, const ibv_gid& gid, std::uint32_t number) {
+    return (infiniband ? "LID " + std::to_string(lid) : "GID " + gid_text(gid)) + " QP " +
+           std::to_string(number);
+  };
+  return std::string(device_->hardware()->name) + " port " + std::to_string(id_->port_num) + " " +
+         end(port.lid, gids.sgid, pair_->qp_num) + ", to " +
+         end(attributes.ah_attr.dlid, gids.dgid, attributes.dest_qp_num);
+}
+
+}  // namespace sdp::verbs
