@@ -1,0 +1,45 @@
+add_library(sdp_base STATIC
+  base/address.cpp base/byte_queue.cpp base/invariant.cpp base/limits.cpp base/poller.cpp base/unique_fd.cpp)
+target_include_directories(sdp_base PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(sdp_base PUBLIC cxx_std_20)
+target_link_libraries(sdp_base PUBLIC Boost::headers)
+
+add_library(sdp_protocol STATIC
+  protocol/hub.cpp protocol/inbox.cpp protocol/link.cpp protocol/link_receive.cpp protocol/stream.cpp
+  protocol/stream_ring.cpp protocol/wire.cpp local/ring.cpp)
+target_link_libraries(sdp_protocol PUBLIC sdp_base)
+
+add_library(sdp_engine STATIC
+  dialer.cpp engine.cpp
+  local/fabric.cpp local/link.cpp local/rendezvous.cpp local/segment.cpp local/trust.cpp
+  verbs/cm.cpp verbs/device.cpp verbs/fabric.cpp verbs/link.cpp verbs/link_setup.cpp verbs/listener.cpp
+  verbs/pool.cpp)
+target_link_libraries(sdp_engine PUBLIC sdp_protocol rdmacm ibverbs)
+
+add_library(sdp_asio STATIC asio/driver.cpp)
+target_link_libraries(sdp_asio PUBLIC sdp_engine Threads::Threads)
+
+add_library(sdp_rules STATIC preload/rules.cpp)
+target_link_libraries(sdp_rules PUBLIC sdp_base)
+
+# Lives inside other people's programs: it brings its own C++ library, and exports only the calls it replaces.
+add_library(sdp SHARED
+  preload/backlog.cpp preload/bridge.cpp preload/epoll.cpp preload/hooks_descriptor.cpp preload/hooks_epoll.cpp
+  preload/hooks_io.cpp preload/hooks_poll.cpp preload/hooks_process.cpp preload/hooks_socket.cpp
+  preload/outlet.cpp preload/process.cpp preload/runtime.cpp preload/setup.cpp preload/socket.cpp
+  preload/socket_io.cpp preload/socket_open.cpp preload/table.cpp)
+target_compile_options(sdp PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS)
+target_link_libraries(sdp PRIVATE sdp_engine sdp_rules Threads::Threads)
+target_link_options(sdp PRIVATE
+  LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:-Bsymbolic-functions LINKER:-z,nodelete
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
+if(NOT SDPROXY_SANITIZE)
+  target_link_options(sdp PRIVATE -static-libstdc++)
+endif()
+
+file(RELATIVE_PATH library_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+add_executable(sdp-run tools/run.cpp)
+target_compile_definitions(sdp-run PRIVATE
+  SDPROXY_VERSION="${PROJECT_VERSION}" SDP_LIBRARY_FROM_PROGRAMS="${library_from_programs}")
+target_link_libraries(sdp-run PRIVATE CLI11::CLI11 fmt::fmt)

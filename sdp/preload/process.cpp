@@ -1,0 +1,168 @@
+#include "sdp/preload/process.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "sdp/preload/backlog.hpp"
+#include "sdp/preload/bridge.hpp"
+#include "sdp/preload/real.hpp"
+#include "sdp/preload/runtime.hpp"
+#include "sdp/preload/socket.hpp"
+
+namespace sdp::preload {
+namespace {
+
+// How long an exit waits for a peer that takes nothing.
+constexpr auto kExitPatience = std::chrono::seconds(30);
+
+pid_t own_pid = 0;  // A child made by a raw clone() has our state, but ran no fork handler.
+constinit thread_local bool locked_for_fork = false;
+
+template <class Visit>
+void for_each_socket(Visit visit) {
+  for (const Ref<File>& file : all_files()) {
+    if (file->kind == File::Kind::Socket) visit(static_cast<Socket&>(*file));
+  }
+}
+
+void before_fork() {
+  locked_for_fork = !inside;
+  if (!locked_for_fork) return;
+  {
+    const Call call;
+    // Which of the two processes will use a socket cannot be known, and the bridge serves both.
+    for_each_socket([](Socket& socket) {
+      socket.backlog() != nullptr ? socket.backlog()->before_fork() : socket.bridge();
+    });
+  }
+  lock_runtime();
+}
+
+void after_fork_in_parent() {
+  if (locked_for_fork) unlock_runtime();
+}
+
+void start_afresh() {
+  Runtime::abandon();
+  Bridge::abandon_all();
+}
+
+void after_fork_in_child() {
+  own_pid = getpid();
+  if (!locked_for_fork) return;
+  start_afresh();
+  unlock_runtime();
+}
+
+// Drives the engine without letting go of the lock, until `done` or until nothing has moved for too long.
+template <class Done>
+void drive_until(Runtime& runtime, Duration patience, Done done) {
+  std::uint64_t moved = 0;
+  for (TimePoint since = Clock::now(); Clock::now() - since < patience;) {
+    const bool worked = runtime.progress(true);
+    const Bridge::Census census = Bridge::census();
+    if (!worked && done(census)) return;
+    if (std::exchange(moved, census.bytes_moved) != census.bytes_moved) since = Clock::now();
+    if (worked || !runtime.engine.arm()) continue;
+    pollfd engine{runtime.poller.fd(), POLLIN, 0};
+    const timespec timeout =
+        time_until(std::min(runtime.engine.deadline(), Clock::now() + std::chrono::seconds(1)));
+    REAL(ppoll)(&engine, 1, &timeout, nullptr);
+  }
+}
+
+void flush(Runtime& runtime) {
+  drive_until(runtime, kExitPatience, [&runtime](const Bridge::Census& census) {
+    return census.sending == 0 && runtime.engine.confirm_flushed();
+  });
+}
+
+[[noreturn]] void keep_bridges(Runtime& runtime) {
+  setsid();
+  for (const Ref<File>& file : all_files()) {
+    for (const int fd : decltype(file->descriptors)(file->descriptors)) untrack(fd);
+  }
+  for (int fd = 0; fd < descriptors_end(); ++fd) {
+    if (owner_of(fd) != Owner::Library) REAL(close)(fd);
+  }
+  REAL(closefrom)(descriptors_end());
+  drive_until(runtime, Duration::max(), [](const Bridge::Census& census) { return census.open == 0; });
+  flush(runtime);
+  REAL(_exit)(0);
+  __builtin_unreachable();
+}
+
+// Leaves the bridges to a detached copy of this process. Shared memory survives a fork; verbs do not.
+bool hand_over(Runtime& runtime) {
+  const Bridge::Census census = Bridge::census();
+  if (census.open == 0 || census.on_verbs > 0) return false;
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const pid_t child = fork();
+  if (child == 0) {
+    if (fork() == 0) keep_bridges(runtime);
+    REAL(_exit)(0);
+  }
+  if (child > 0) waitpid(child, nullptr, 0);
+  if (child > 0) start_afresh();
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return child > 0;
+}
+
+bool owns_runtime() { return Runtime::running() != nullptr && own_pid == getpid(); }
+
+__attribute__((destructor)) void at_exit() { prepare_for_exit(true); }
+
+}  // namespace
+
+void watch_forks() {
+  if (own_pid != 0) return;
+  own_pid = getpid();
+  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+void prepare_for_spawn() {
+  for_each_socket([](Socket& socket) {
+    if (std::ranges::any_of(socket.descriptors,
+                            [](int fd) { return (fcntl(fd, F_GETFD) & FD_CLOEXEC) == 0; }))
+      socket.bridge();
+  });
+}
+
+void prepare_for_exec() {
+  if (!owns_runtime()) return;
+  // All of them, because the exec may yet fail; if it does not, the kernel closes what it should.
+  for_each_socket([](Socket& socket) { socket.bridge(); });
+  if (!hand_over(*Runtime::running())) flush(*Runtime::running());
+}
+
+void prepare_for_exit(bool flush_stdio) {
+  if (inside || !owns_runtime()) return;
+  // The C library does this only after us, and a stream of its may be a bridged socket.
+  if (flush_stdio) std::fflush(nullptr);
+  const Call call;
+  Runtime& runtime = *Runtime::running();
+  for_each_socket([](Socket& socket) {
+    if (socket.state() == Socket::State::Fresh) return;
+    for (const int fd : decltype(socket.descriptors)(socket.descriptors)) {
+      const bool bridged = socket.state() == Socket::State::Bridged;
+      untrack(fd);
+      if (bridged) REAL(close)(fd);
+    }
+  });
+  flush(runtime);
+  // A bridge that is still open is one that another process holds.
+  if (hand_over(runtime)) return;
+  drive_until(runtime, std::chrono::seconds(5),
+              [](const Bridge::Census& census) { return census.open == 0; });
+  Bridge::reset_all();
+  flush(runtime);
+}
+
+}  // namespace sdp::preload

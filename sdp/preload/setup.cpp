@@ -1,0 +1,100 @@
+#include "sdp/preload/setup.hpp"
+
+#include <fcntl.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "sdp/base/unique_fd.hpp"
+
+namespace sdp::preload {
+namespace {
+
+constexpr std::size_t kFileBytesMax = 1 << 20;
+
+void write_line(const Rules& settings, int level, std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
+  if (settings.log_to_syslog && settings.log_file.empty())
+    return syslog(level == kLevelError ? LOG_ERR : LOG_INFO, "libsdp: %s", text.c_str());
+  // Opened for each line, so that the program never meets a descriptor of ours that it did not expect.
+  const UniqueFd file(
+      settings.log_file.empty()
+          ? -1
+          : open(settings.log_file.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0644));
+  text = "libsdp: " + text + "\n";
+  [[maybe_unused]] const ssize_t written = write(file ? file.get() : STDERR_FILENO, text.data(), text.size());
+}
+
+std::string variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::vector<std::string> read_file(Rules& settings) {
+  const std::string named = variable("LIBSDP_CONFIG_FILE");
+  const std::string path = named.empty() ? "/etc/libsdp.conf" : named;
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file && named.empty() && errno == ENOENT) return {};
+  std::string text;
+  std::array<char, 4096> block{};
+  ssize_t count = -1;
+  while (file && text.size() <= kFileBytesMax && (count = read(file.get(), block.data(), block.size())) > 0)
+    text.append(block.data(), count);
+  if (count != 0) return {path + ": " + (count < 0 ? std::strerror(errno) : "the file is larger than 1 MiB")};
+  auto problems = settings.read(text, program_invocation_short_name);
+  for (std::string& problem : problems) problem.insert(0, path + ":");
+  return problems;
+}
+
+Rules load() {
+  Rules settings;
+  auto problems = read_file(settings);
+  if (const std::string simple = variable("SIMPLE_LIBSDP"); !simple.empty() && simple != "0") {
+    settings.rules.clear();
+    settings.fallback = Use::Sdp;
+  }
+  std::string transport = variable("LIBSDP_TRANSPORT");
+  std::ranges::transform(transport, transport.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (transport == "verbs" || transport == "local") {
+    settings.transport = parse_transport(transport);
+  } else if (!transport.empty()) {
+    problems.emplace_back("LIBSDP_TRANSPORT must be verbs or local, and is ignored");
+  }
+  const std::string share = variable("LIBSDP_SHARE_LINKS");
+  settings.share_links = share != "0";
+  if (!share.empty() && share != "0" && share != "1")
+    problems.emplace_back("LIBSDP_SHARE_LINKS must be 0 or 1, and is ignored");
+  if (const auto level = parse_decimal(variable("LIBSDP_LOG_LEVEL"), kLevelError))
+    settings.log_level = static_cast<int>(*level);
+  for (const std::string& problem : problems) write_line(settings, kLevelError, problem);
+  return settings;
+}
+
+}  // namespace
+
+const Rules& rules() {
+  static const Rules& loaded = *new Rules(load());
+  return loaded;
+}
+
+void report(int level, const std::string& text) {
+  constexpr int kErrorsEachSecond = 10;
+  static TimePoint second_ends;
+  static int errors = 0;
+  if (!logs(level)) return;
+  if (level == kLevelError) {
+    if (const TimePoint now = Clock::now(); now >= second_ends) {
+      second_ends = now + std::chrono::seconds(1);
+      errors = 0;
+    }
+    if (++errors > kErrorsEachSecond) return;
+  }
+  const int saved = errno;
+  write_line(rules(), level, text);
+  errno = saved;
+}
+
+}  // namespace sdp::preload
