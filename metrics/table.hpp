@@ -1,0 +1,69 @@
+// Every metric, declared once. A test checks docs/metrics.md against what this table produces.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace metrics {
+
+enum class Type : std::uint8_t { Counter, Gauge, Histogram };
+
+struct Metric {
+  std::string_view name;
+  Type type;
+  std::array<std::string_view, 3> labels;
+  std::string_view help;
+};
+
+// clang-format off
+inline constexpr Metric
+    kBuildInfo{"sdproxy_build_info", Type::Gauge, {"version"}, "Always 1."},
+    kListening{"sdproxy_listening", Type::Gauge, {"transport"}, "1 if the proxy answers on this transport."},
+    kConnections{"sdproxy_connections", Type::Gauge, {"transport"}, "Client connections open now."},
+    kConnectionsMax{"sdproxy_connections_limit", Type::Gauge, {}, "The setting server.connections_max."},
+    kAccepted{"sdproxy_connections_accepted_total", Type::Counter, {"transport"}, "Client connections accepted."},
+    kRefused{"sdproxy_connections_refused_total", Type::Counter, {"transport", "reason"}, "Client connections refused."},
+    kRequests{"sdproxy_requests_total", Type::Counter, {"transport", "code"}, "Requests, by the status sent; 0 if none was."},
+    kRequestDuration{"sdproxy_request_duration_seconds", Type::Histogram, {"transport"}, "From a request's first byte to its reply's last; for a tunnel, until it opens."},
+    kSentBytes{"sdproxy_sent_bytes_total", Type::Counter, {"transport"}, "Bytes sent to clients, counted when a request ends."},
+    kReceivedBytes{"sdproxy_received_bytes_total", Type::Counter, {"transport"}, "Bytes received from clients, counted when a request ends."},
+    kConnectionMemory{"sdproxy_connection_memory_bytes", Type::Gauge, {"id", "peer", "transport"}, "What one of the heaviest connections holds: state, buffers, its share of a link."},
+    kRingDepth{"sdproxy_connection_ring_depth", Type::Gauge, {"id", "peer", "transport"}, "Messages that this connection may have granted or unread."},
+    kRingUsed{"sdproxy_connection_ring_used", Type::Gauge, {"id", "peer", "transport"}, "Buffers' worth of bytes that this connection holds unread."},
+    kMemorySpread{"sdproxy_connections_by_memory_bytes", Type::Histogram, {"transport"}, "Memory of every open connection; a snapshot, so take no rate."},
+    kDepthSpread{"sdproxy_connections_by_ring_depth", Type::Histogram, {"transport"}, "Ring depth of every open SDP connection; a snapshot."},
+    kUsedSpread{"sdproxy_connections_by_ring_used", Type::Histogram, {"transport"}, "Ring use of every open SDP connection; a snapshot."},
+    kBudget{"sdproxy_budget_limit_bytes", Type::Gauge, {}, "The setting sdp.memory_bytes_max."},
+    kBudgetReserved{"sdproxy_budget_reserved_bytes", Type::Gauge, {}, "The part of the budget promised to connections."},
+    kLinks{"sdproxy_sdp_links", Type::Gauge, {"transport"}, "Queue pairs or shared-memory links."},
+    kPool{"sdproxy_sdp_memory_bytes", Type::Gauge, {"state"}, "The buffer pool: posted to a device, held for data that waits, or free."},
+    kLowWater{"sdproxy_sdp_shared_ring_low_water", Type::Gauge, {}, "Fewest buffers ever posted on any shared receive queue now open."},
+    kCreditStalls{"sdproxy_sdp_credit_stalls_total", Type::Counter, {}, "Times that we had bytes for a client and no credit."},
+    kRingResizes{"sdproxy_sdp_ring_resizes_total", Type::Counter, {"direction"}, "Times that a ring grew or shrank."},
+    kProtocolErrors{"sdproxy_sdp_protocol_errors_total", Type::Counter, {}, "Malformed messages, credit overruns and damaged rings."},
+    kLinkFailures{"sdproxy_sdp_link_failures_total", Type::Counter, {}, "Links that failed with connections on them."},
+    kRegistrationFailures{"sdproxy_sdp_registration_failures_total", Type::Counter, {}, "Slabs that could not be pinned."},
+    kOperations{"sdproxy_sdp_operations_total", Type::Counter, {"kind"}, "Verbs work requests, doorbells and completions, and local wake-ups."},
+    kCopiedOut{"sdproxy_sdp_copied_out_bytes_total", Type::Counter, {}, "Received bytes copied aside because they were not read at once."},
+    kCacheRequests{"sdproxy_cache_requests_total", Type::Counter, {"result"}, "Requests, by what the cache did."},
+    kCacheMemory{"sdproxy_cache_memory_bytes", Type::Gauge, {}, "Memory charged to the cache."},
+    kCacheUrls{"sdproxy_cache_urls", Type::Gauge, {}, "URLs that the cache knows."},
+    kCacheWaiters{"sdproxy_cache_waiters", Type::Gauge, {}, "Requests waiting for the head of another request's fetch."},
+    kCacheEvictions{"sdproxy_cache_evictions_total", Type::Counter, {}, "URLs evicted to make room."},
+    kUpstreamConnects{"sdproxy_upstream_connections_total", Type::Counter, {"result"}, "Upstream connections opened, reused or failed."},
+    kUpstreamIdle{"sdproxy_upstream_idle_connections", Type::Gauge, {}, "Upstream connections in the pool."},
+    kUpstreamRetries{"sdproxy_upstream_retries_total", Type::Counter, {}, "Requests sent again after a dead connection or parent."},
+    kParentUp{"sdproxy_parent_up", Type::Gauge, {"parent"}, "0 while a parent is passed over after a failure."},
+    kDnsQueries{"sdproxy_dns_queries_total", Type::Counter, {}, "Names that were not in the DNS cache."},
+    kLogDropped{"sdproxy_access_log_dropped_lines_total", Type::Counter, {}, "Access log lines lost to a full disk or a stuck pipe."},
+    kReloads{"sdproxy_config_reloads_total", Type::Counter, {"result"}, "Reloads that were applied or rejected."},
+    kProcessCpu{"process_cpu_seconds_total", Type::Counter, {}, "User and system CPU time."},
+    kProcessResident{"process_resident_memory_bytes", Type::Gauge, {}, "Resident memory."},
+    kProcessVirtual{"process_virtual_memory_bytes", Type::Gauge, {}, "Virtual memory."},
+    kProcessOpenFds{"process_open_fds", Type::Gauge, {}, "Open descriptors."},
+    kProcessMaxFds{"process_max_fds", Type::Gauge, {}, "The limit on descriptors."},
+    kProcessStart{"process_start_time_seconds", Type::Gauge, {}, "Start time, since the epoch."};
+// clang-format on
+
+}  // namespace metrics

@@ -1,0 +1,90 @@
+#include "proxy/access/policy.hpp"
+
+#include <algorithm>
+
+namespace proxy::access {
+namespace {
+
+NetworkSet networks(std::initializer_list<Bytes> blocks) {
+  NetworkSet set;
+  for (const Bytes block : blocks) set.add(block);
+  return set;
+}
+
+bool is_private_or_own(const Address& client) {
+  static const NetworkSet private_networks =
+      networks({"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16",
+                "fc00::/7", "fe80::/10"});
+  return client.is_loopback() || private_networks.contains(client) || is_on_this_host(client);
+}
+
+}  // namespace
+
+bool is_on_this_host(const Address& client) {
+  if (client.is_loopback()) return true;
+  // Asking the kernel is slow, and the same client asks again and again.
+  thread_local std::map<decltype(Address::ip), bool> answers;
+  thread_local TimePoint expiry;
+  if (const TimePoint now = Clock::now(); now >= expiry || answers.size() > 4096) {
+    answers.clear();
+    expiry = now + std::chrono::seconds(5);
+  }
+  const auto [answer, added] = answers.try_emplace(client.ip);
+  if (added) answer->second = sdp::is_own_address(client);
+  return answer->second;
+}
+
+bool contains(const std::vector<PortRange>& ranges, std::uint16_t port) {
+  return std::ranges::any_of(ranges,
+                             [port](PortRange range) { return range.first <= port && port <= range.last; });
+}
+
+Conditions::Result Conditions::match(const Facts& facts) const {
+  if (clients && !clients->contains(facts.client)) return Result::No;
+  if (methods && !methods->contains(facts.method)) return Result::No;
+  if (ports && !contains(*ports, facts.port)) return Result::No;
+  if (domains && !domains->contains(facts.host)) return Result::No;
+  if (destinations && !facts.destination) return Result::NeedsAddress;
+  if (destinations && !destinations->contains(*facts.destination)) return Result::No;
+  if (!users) return Result::Yes;
+  if (facts.user.empty()) return Result::NeedsUser;
+  return users->contains(facts.user) || users->contains("*") ? Result::Yes : Result::No;
+}
+
+Verdict Policy::guard(const Address& client, const Address& destination) {
+  if (destination.is_link_local())
+    return {Verdict::Deny, "the built-in rule against link-local destinations"};
+  const bool own_loopback = destination.is_loopback() || destination.is_wildcard();
+  if (own_loopback && !is_on_this_host(client))
+    return {Verdict::Deny, "the built-in rule that keeps the proxy's loopback to its own host"};
+  return {};
+}
+
+Verdict Policy::decide(const Facts& facts) const {
+  if (!(clients ? clients->contains(facts.client) : is_private_or_own(facts.client)))
+    return {Verdict::Deny, "access.clients"};
+  if (facts.method == "CONNECT" && !contains(connect_ports, facts.port))
+    return {Verdict::Deny, "access.connect_ports"};
+  if (facts.method == "PURGE" && !is_on_this_host(facts.client))
+    return {Verdict::Deny, "the built-in rule that keeps PURGE to the proxy's own host"};
+  if (everyone_authenticates && facts.user.empty()) return {Verdict::NeedsUser};
+  const auto guarded = [&facts] {
+    return facts.destination ? guard(facts.client, *facts.destination) : Verdict{};
+  };
+  for (const Rule& rule : rules) {
+    switch (rule.conditions.match(facts)) {
+      case Conditions::Result::No:
+        continue;
+      case Conditions::Result::NeedsAddress:
+        return {Verdict::NeedsAddress};
+      case Conditions::Result::NeedsUser:
+        return {Verdict::NeedsUser};
+      case Conditions::Result::Yes:
+        if (!rule.allow) return {Verdict::Deny, rule.name};
+        return rule.conditions.destinations ? Verdict{} : guarded();
+    }
+  }
+  return allow_by_default ? guarded() : Verdict{Verdict::Deny, "access.default"};
+}
+
+}  // namespace proxy::access

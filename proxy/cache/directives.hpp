@@ -1,0 +1,34 @@
+#pragma once
+
+#include "proxy/http/head.hpp"
+
+namespace proxy::cache {
+
+using Seconds = std::int64_t;
+// Larger values mean this one (RFC 9111, section 1.2.2).
+inline constexpr Seconds kSecondsMax = Seconds{1} << 31;
+
+std::optional<Seconds> parse_seconds(Bytes text);
+
+// The Cache-Control of a request or a response.
+struct Directives {
+  static Directives of(const http::Head& head);
+
+  std::optional<Seconds> max_age;
+  std::optional<Seconds> shared_max_age;
+  std::optional<Seconds> min_fresh;
+  std::optional<Seconds> max_stale;
+  std::optional<Seconds> stale_while_revalidate;
+  std::optional<Seconds> stale_if_error;
+  std::string withheld_fields;  // Named by no-cache="..." or private="...".
+  bool no_store = false;
+  bool no_cache = false;
+  bool is_private = false;
+  bool is_public = false;
+  bool must_revalidate = false;
+  bool proxy_revalidate = false;
+  bool must_understand = false;
+  bool only_if_cached = false;
+};
+
+}  // namespace proxy::cache

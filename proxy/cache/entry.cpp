@@ -1,0 +1,164 @@
+#include "proxy/cache/entry.hpp"
+
+#include "proxy/http/date.hpp"
+
+namespace proxy::cache {
+namespace {
+
+using http::Name;
+
+constexpr Seconds kHeuristicSecondsMax = Seconds{3} * 24 * 3600;
+constexpr std::size_t kVaryBytesMax = 1024;
+
+bool is_heuristically_cacheable(int status) {
+  constexpr std::array kStatuses{200, 203, 204, 300, 301, 308, 404, 405, 410, 414, 501};
+  return std::ranges::find(kStatuses, status) != kStatuses.end();
+}
+
+bool is_understood(int status) {
+  return (status >= 200 && status <= 205) || (status >= 300 && status <= 308) ||
+         (status >= 400 && status <= 417) || (status >= 500 && status <= 505);
+}
+
+bool has_explicit_lifetime(const http::Response& response, const Directives& directives) {
+  return directives.shared_max_age || directives.max_age || response.has(Name::Expires);
+}
+
+Seconds lifetime_of(const http::Response& response, const Directives& directives, std::time_t date) {
+  if (directives.shared_max_age) return *directives.shared_max_age;
+  if (directives.max_age) return *directives.max_age;
+  if (response.has(Name::Expires)) {
+    return response.count(Name::Expires) > 1
+               ? 0
+               : http::parse_date(response.get(Name::Expires)).value_or(date) - date;
+  }
+  const auto modified = http::parse_date(response.get(Name::LastModified));
+  return modified ? std::min((date - *modified) / 10, kHeuristicSecondsMax) : 0;
+}
+
+// Spacing around commas never matters, nor letter case and order among Accept-Encoding's or -Language's
+// members.
+std::optional<std::string> selecting_value(const http::Request& request, Bytes name) {
+  auto value = request.combined(name);
+  if (!value) return value;
+  const bool language = http::equals_ignoring_case(name, "accept-language");
+  const bool negotiated = language || http::equals_ignoring_case(name, "accept-encoding");
+  std::vector<std::string> members;
+  for (Bytes list = *value; !list.empty();) {
+    const Bytes member = http::take_member(list);
+    members.emplace_back(negotiated ? http::lowered(member) : std::string(member));
+    if (negotiated) std::erase(members.back(), ' ');
+  }
+  // Some origins take the order of languages as a preference, so only that of codings is ignored.
+  if (negotiated && !language) std::ranges::sort(members);
+  value->clear();
+  for (const std::string& member : members) http::append(*value, member, ",");
+  return value;
+}
+
+}  // namespace
+
+bool is_storable(const http::Request& request, const Directives& asked, const http::Response& response) {
+  constexpr http::NameSet kGrounds{Name::CacheControl, Name::Expires, Name::LastModified, Name::ETag};
+  const int status = response.status;
+  if (!response.present.overlaps(kGrounds) || asked.no_store || status < 200 || status == 206 ||
+      status == 304)
+    return false;
+  // These answer the request's own preconditions, and say nothing of the resource.
+  if (status == 412 || status == 416 || status == 417) return false;
+  const Directives directives = Directives::of(response);
+  if (directives.must_understand ? !is_understood(status) : directives.no_store) return false;
+  if (directives.is_private || response.has_member(Name::Vary, "*")) return false;
+  if (response.has(Name::Vary) && response.combined("vary").value_or("").size() > kVaryBytesMax) return false;
+  if (request.has(Name::Authorization) && !directives.is_public && !directives.must_revalidate &&
+      !directives.shared_max_age)
+    return false;
+  if (has_explicit_lifetime(response, directives)) return true;
+  // One user's cookie is handed to others only if the origin asked for caching.
+  if (!request.is_get() || (response.has(Name::SetCookie) && !directives.is_public)) return false;
+  return (directives.is_public || is_heuristically_cacheable(status)) &&
+         (response.has(Name::LastModified) || response.has(Name::ETag));
+}
+
+Entry::Entry(const http::Request& request, const http::Response& received, Timing timing, Bytes via_name,
+             const Entry* older) {
+  const std::string withheld = Directives::of(received).withheld_fields;
+  const auto keep = [&](const http::Field& field) {
+    if (!field.hop_by_hop && field.id != Name::Age && !http::list_contains(withheld, field.name))
+      http::append_field(response.text, field);
+  };
+  (older != nullptr ? older->response : received).append_status_line(response.text);
+  if (older != nullptr) {
+    for (const http::Field& field : older->response.fields) {
+      const bool replaced = std::ranges::any_of(received.fields, [&field](const http::Field& newer) {
+        return !newer.hop_by_hop && http::equals_ignoring_case(newer.name, field.name);
+      });
+      if (!replaced && field.id != Name::Date && field.id != Name::Via) keep(field);
+    }
+  }
+  std::ranges::for_each(received.fields, keep);
+  const std::time_t now = timing.received_ms / 1000;
+  if (!received.has(Name::Date)) http::append(response.text, "Date: ", http::format_date(now), "\r\n");
+  http::append(response.text, "Via: 1.", received.minor_version, " ", via_name, "\r\n\r\n");
+  response.text.shrink_to_fit();
+  // Only too many fields can fail here. Such an entry is never fresh, and has no validator.
+  if (response.parse(true)) response.present = {};
+
+  directives_ = Directives::of(response);
+  const std::time_t date = http::parse_date(response.get(Name::Date)).value_or(now);
+  lifetime_ = directives_.no_cache ? 0 : lifetime_of(response, directives_, date);
+  Bytes ages = received.get(Name::Age);
+  const Seconds age = parse_seconds(http::take_member(ages)).value_or(0);
+  born_ms_ = std::min(timing.requested_ms - (age * 1000), timing.received_ms - ((now - date) * 1000));
+
+  const std::string vary = response.combined("vary").value_or("");
+  for (Bytes list = vary; !list.empty();) {
+    if (const Bytes name = http::take_member(list); !name.empty())
+      varies_by_.emplace_back(name, selecting_value(request, name));
+  }
+}
+
+bool Entry::matches(const http::Request& request) const {
+  return std::ranges::all_of(varies_by_, [&request](const auto& field) {
+    return selecting_value(request, field.first) == field.second;
+  });
+}
+
+bool Entry::may_be_stale() const {
+  return !directives_.no_cache && !directives_.must_revalidate && !directives_.proxy_revalidate &&
+         !directives_.shared_max_age;
+}
+
+Entry::Use Entry::use_for(const Directives& asked, std::int64_t now_ms) const {
+  const Seconds current = age(now_ms);
+  if (asked.no_cache || (asked.max_age && (current > *asked.max_age || *asked.max_age == 0)))
+    return Use::MustValidate;
+  if (current + asked.min_fresh.value_or(0) < lifetime_) return Use::Fresh;
+  if (!may_be_stale() || asked.min_fresh) return Use::MustValidate;
+  if (asked.max_stale && current - lifetime_ <= *asked.max_stale) return Use::Fresh;
+  return current - lifetime_ < directives_.stale_while_revalidate.value_or(0) ? Use::StaleWhileRevalidating
+                                                                              : Use::MustValidate;
+}
+
+bool Entry::may_cover_error(const Directives& asked, std::int64_t now_ms, bool answered) const {
+  if (!may_be_stale() || asked.no_cache) return false;
+  const auto window = asked.stale_if_error ? asked.stale_if_error : directives_.stale_if_error;
+  // Cut off from the origin, a cache may serve stale unless told not to (RFC 9111, section 4.2.4).
+  return window ? age(now_ms) - lifetime_ <= *window : !answered && !asked.max_age;
+}
+
+void Entry::append_withheld(std::string& out, const http::Response& received) {
+  const std::string withheld = Directives::of(received).withheld_fields;
+  for (const http::Field& field : received.fields) {
+    if (!field.hop_by_hop && http::list_contains(withheld, field.name)) http::append_field(out, field);
+  }
+}
+
+std::size_t Entry::memory_bytes() const {
+  std::size_t bytes = sizeof *this + sizeof(Body) + response.memory_bytes();
+  for (const auto& [name, value] : varies_by_)
+    bytes += sizeof varies_by_[0] + name.size() + (value ? value->size() : 0);
+  return bytes;
+}
+
+}  // namespace proxy::cache

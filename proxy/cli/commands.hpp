@@ -1,0 +1,27 @@
+// The subcommands. Each returns the exit status, or throws ConfigError (2) or std::runtime_error (1).
+#pragma once
+
+#include "proxy/config/config.hpp"
+
+namespace proxy::cli {
+
+int check(const Config& config);
+
+struct AdminOptions {
+  std::string address;  // Empty: the config's.
+  std::size_t limit = 50;
+  bool json = false;
+};
+int connections(const Config& config, const AdminOptions& options);
+int health(const Config& config, const AdminOptions& options);
+
+struct DoctorOptions {
+  std::string proxy;
+  std::string root = "/";
+  unsigned peers = 128;
+  bool json = false;
+};
+int doctor(const DoctorOptions& options);
+int probe(const DoctorOptions& options);
+
+}  // namespace proxy::cli

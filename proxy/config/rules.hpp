@@ -1,0 +1,16 @@
+// Reads the parts of the config that are tables and lists: rules, routes, parents and passwords.
+#pragma once
+
+#include "proxy/config/value.hpp"
+
+namespace proxy::config {
+
+access::NetworkSet read_networks(const Value& value);
+std::vector<access::PortRange> read_ports(const Value& value);
+void read_rules(const Value& value, Config& config);
+void read_passwords(const Value& value, Config& config);
+void read_parents(const Value& value, Config& config);
+// After the parents.
+void read_routes(const Value& value, Config& config);
+
+}  // namespace proxy::config

@@ -1,0 +1,86 @@
+#include "proxy/http/request.hpp"
+
+#include "proxy/http/syntax.hpp"
+
+namespace proxy::http {
+namespace {
+
+bool has_bare_line_end(Bytes text) {
+  for (auto at = text.find('\n'); at != Bytes::npos; at = text.find('\n', at + 1)) {
+    if (at == 0 || text[at - 1] != '\r') return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void Request::clear() {
+  Head::clear();
+  method = target = url.host = url.endpoint = url.path = url.authority = {};
+  url.key.clear();
+}
+
+Failure Request::malformed(const char* problem) const {
+  if (Bytes(text).starts_with("\x16\x03")) {
+    return bad_request(
+        "this is a TLS handshake, but the proxy port speaks plain HTTP: name the proxy as http://, not "
+        "https://");
+  }
+  // When the URL is at fault, our own reading of it says more than the parser's.
+  Bytes line = text;
+  line = take_until(line, '\r');
+  const Bytes verb = take_until(line, ' ');
+  if (const auto end = line.rfind(" HTTP/"); end != Bytes::npos && verb != "CONNECT") {
+    if (auto failure = Url{}.parse_absolute(line.substr(0, end))) return *failure;
+  }
+  return bad_request(join("the request is malformed: ", problem), fields.size() == kFieldsMax ? 431 : 400);
+}
+
+std::optional<Failure> Request::check_start() {
+  StartLine line;
+  const char* problem = parse_head(*this, true, line);
+  return problem != nullptr ? std::optional(malformed(problem)) : std::nullopt;
+}
+
+std::optional<Failure> Request::parse() {
+  if (has_bare_line_end(text)) return malformed("a line ends in LF, not CRLF");
+  StartLine line;
+  if (const char* problem = parse_head(*this, true, line)) return malformed(problem);
+  method = Bytes(text).substr(0, text.find(' '));
+  target = line.target;
+  if (line.major_version != 1 || !Bytes(target.end(), text.data() + text.size()).starts_with(" HTTP/")) {
+    return bad_request("only HTTP/1.0 and HTTP/1.1 are spoken here", 505);
+  }
+  if (std::ranges::any_of(target, is_control)) return bad_request("the URL holds a control character");
+  if (count(Name::Host) > 1) return bad_request("the request has more than one Host field");
+  const auto says = [this](Bytes option) {
+    return has_member(Name::Connection, option) || has_member(Name::ProxyConnection, option);
+  };
+  keep_alive = !says("close") && (minor_version >= 1 || says("keep-alive"));
+  return find_framing();
+}
+
+std::optional<Failure> Request::find_framing() {
+  if (has(Name::TransferEncoding)) {
+    if (has(Name::ContentLength))
+      return bad_request("the request has both Transfer-Encoding and Content-Length");
+    if (minor_version == 0) return bad_request("an HTTP/1.0 request may not have Transfer-Encoding");
+    if (count(Name::TransferEncoding) > 1 || !equals_ignoring_case(get(Name::TransferEncoding), "chunked")) {
+      return bad_request("the only Transfer-Encoding supported is a single \"chunked\"");
+    }
+    framing = {Framing::Chunked};
+  } else if (has(Name::ContentLength)) {
+    const auto length = sdp::parse_decimal(get(Name::ContentLength), INT64_MAX);
+    if (!length || count(Name::ContentLength) > 1)
+      return bad_request("Content-Length must be one decimal number");
+    framing = {Framing::Length, *length};
+  }
+  if (is_connect() && framing.has_body()) return bad_request("a CONNECT request may not have a body");
+  return std::nullopt;
+}
+
+std::optional<Failure> Request::parse_url() {
+  return is_connect() ? url.parse_authority(target) : url.parse_absolute(target);
+}
+
+}  // namespace proxy::http

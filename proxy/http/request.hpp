@@ -1,0 +1,44 @@
+// Requests are read strictly: what two parsers could frame differently is refused.
+#pragma once
+
+#include "proxy/http/head.hpp"
+#include "proxy/http/url.hpp"
+
+namespace proxy::http {
+
+class Request : public Head {
+ public:
+  // Of a complete head. The admin port takes `target` as it is; the proxy goes on to parse_url().
+  std::optional<Failure> parse();
+  std::optional<Failure> parse_url();
+  // Of the first bytes of a head, so that what can never become a request is refused without a wait.
+  std::optional<Failure> check_start();
+  void clear();
+
+  [[nodiscard]] bool is_connect() const { return method == "CONNECT"; }
+  [[nodiscard]] bool is_get() const { return method == "GET"; }
+  [[nodiscard]] bool is_head() const { return method == "HEAD"; }
+  [[nodiscard]] bool is_safe() const {
+    return is_get() || is_head() || method == "OPTIONS" || method == "TRACE";
+  }
+  [[nodiscard]] bool is_idempotent() const { return is_safe() || method == "PUT" || method == "DELETE"; }
+  [[nodiscard]] bool wants_upgrade() const {
+    return has(Name::Upgrade) && minor_version >= 1 && has_member(Name::Connection, "upgrade");
+  }
+
+  // Only where the field applies.
+  [[nodiscard]] std::optional<std::uint64_t> max_forwards() const {
+    const bool applies = has(Name::MaxForwards) && (method == "OPTIONS" || method == "TRACE");
+    return applies ? sdp::parse_decimal(get(Name::MaxForwards), UINT64_MAX) : std::nullopt;
+  }
+
+  Bytes method;
+  Bytes target;
+  Url url;
+
+ private:
+  std::optional<Failure> find_framing();
+  [[nodiscard]] Failure malformed(const char* problem) const;
+};
+
+}  // namespace proxy::http

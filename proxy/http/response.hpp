@@ -1,0 +1,27 @@
+// An origin's reply. We forgive sloppiness that leaves the framing beyond doubt, and nothing else.
+#pragma once
+
+#include "proxy/http/failure.hpp"
+#include "proxy/http/head.hpp"
+
+namespace proxy::http {
+
+class Response : public Head {
+ public:
+  // `bodiless` for a reply to HEAD, whose framing fields describe a body that does not follow.
+  std::optional<Failure> parse(bool bodiless);
+  [[nodiscard]] bool is_interim() const { return status < 200 && status != 101; }
+  void append_status_line(std::string& out) const { append(out, "HTTP/1.1 ", status, " ", reason, "\r\n"); }
+
+  int status = 0;
+  Bytes reason;
+  std::optional<std::uint64_t> declared_length;
+
+ private:
+  std::optional<Failure> repair();
+  std::optional<Failure> find_framing(bool bodiless);
+
+  bool suspect_ = false;  // Usable, but the connection that it came on is not to be trusted again.
+};
+
+}  // namespace proxy::http

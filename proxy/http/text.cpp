@@ -1,0 +1,65 @@
+#include "proxy/http/text.hpp"
+
+namespace proxy::http {
+
+bool is_token(Bytes text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) {
+    return is_alphanumeric(c) || Bytes("!#$%&'*+-.^_`|~").find(c) != Bytes::npos;
+  });
+}
+
+bool is_host_name(Bytes host) {
+  constexpr std::size_t kHostBytesMax = 253;
+  return !host.empty() && host.size() <= kHostBytesMax && host.front() != '.' && host.back() != '.' &&
+         host.find("..") == Bytes::npos && std::ranges::all_of(host, [](char c) {
+           return is_alphanumeric(c) || c == '-' || c == '.' || c == '_';
+         });
+}
+
+std::string lowered(Bytes text) {
+  std::string result(text);
+  std::ranges::transform(result, result.begin(), to_lower);
+  return result;
+}
+
+Bytes take_member(Bytes& list) {
+  while (!list.empty()) {
+    std::size_t end = 0;
+    for (bool quoted = false; end < list.size() && (quoted || list[end] != ','); ++end) {
+      if (list[end] == '"') quoted = !quoted;
+      if (list[end] == '\\' && quoted) ++end;
+    }
+    const Bytes member = trim(list.substr(0, end));
+    list.remove_prefix(std::min(list.size(), end + 1));
+    if (!member.empty()) return member;
+  }
+  return {};
+}
+
+bool list_contains(Bytes list, Bytes member) {
+  while (!list.empty()) {
+    if (equals_ignoring_case(take_member(list), member)) return true;
+  }
+  return false;
+}
+
+void append_printable(std::string& out, Bytes text, bool keep_spaces) {
+  constexpr Bytes kHex = "0123456789ABCDEF";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if ((byte > ' ' && byte < 0x7F) || (c == ' ' && keep_spaces)) {
+      out += c;
+    } else {
+      out += {'%', kHex[byte >> 4], kHex[byte & 0xF]};
+    }
+  }
+}
+
+std::string excerpt(Bytes text) {
+  constexpr std::size_t kLengthMax = 120;
+  std::string out = "\"";
+  append_printable(out, text.substr(0, kLengthMax), true);
+  return out + (text.size() > kLengthMax ? "...\"" : "\"");
+}
+
+}  // namespace proxy::http

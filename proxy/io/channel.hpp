@@ -1,0 +1,73 @@
+// A byte stream, TCP or SDP alike. No call blocks: one that comes up short wakes `actor` when it is
+// worth another try. An idle channel holds no buffer.
+#pragma once
+
+#include <initializer_list>
+
+#include "proxy/io/loop.hpp"
+
+namespace proxy {
+
+class TcpChannel;
+
+class Channel : Pinned {
+ public:
+  // The most that one read takes, unless its caller has paid the budget for more.
+  static constexpr std::size_t kReadBytes = std::size_t{8} * 1024;
+  // What each connection reserves for bytes that it has read and cannot pass on yet.
+  static constexpr std::size_t kReservedBytes = 2 * kReadBytes;
+
+  explicit Channel(Loop& loop) : loop_(loop) {}
+  virtual ~Channel() { unsent_.clear(loop_.engine().chunks()); }
+
+  // Shows some input, if there is any. consume() must follow before anything else is read on this thread.
+  virtual Bytes peek(std::size_t most) = 0;
+  virtual void consume(std::size_t count) = 0;
+  virtual std::size_t read(Buffer into) = 0;
+  // Whether a read could bring anything: bytes, the end or an error. If not, watches for that.
+  virtual bool has_input() = 0;
+  // Everything has been read, and the peer closed in order.
+  [[nodiscard]] virtual bool at_end() const = 0;
+  // Everything has been read, and the stream broke.
+  [[nodiscard]] virtual bool read_failed() const = 0;
+  // An errno value once the stream has broken.
+  [[nodiscard]] virtual int error() const = 0;
+  [[nodiscard]] virtual bool connected() const = 0;
+
+  // Sends all of `pieces`, keeping what does not fit for flush().
+  void send(std::initializer_list<Bytes> pieces);
+  // Sends all of `head` in that way, and as much of `body` as fits now. Returns how much that was.
+  std::size_t offer(Bytes head, Bytes body);
+  // True when nothing is left to send.
+  bool flush() { return unsent_.empty() || flush_unsent(); }
+  // Takes what fits, and keeps nothing. Only after flush() has succeeded.
+  virtual std::size_t write(Pieces pieces) = 0;
+  // The next write is the last before the close, so the two may leave together.
+  virtual void expect_close() {}
+  // While set, the peer sees a reset even if we are killed: for a body that only the close delimits.
+  virtual void reset_on_close(bool /*reset*/) {}
+  virtual void shutdown() = 0;
+  virtual void abort() = 0;
+
+  // For the paths that avoid a copy.
+  virtual sdp::Stream* stream() { return nullptr; }
+  virtual TcpChannel* tcp() { return nullptr; }
+  [[nodiscard]] virtual std::size_t memory_bytes() const { return unsent_.memory_bytes(); }
+
+  Actor* actor = nullptr;
+  std::uint64_t bytes_in = 0;
+  std::uint64_t bytes_out = 0;
+
+ protected:
+  void wake_actor() const {
+    if (actor != nullptr) actor->wake();
+  }
+
+  Loop& loop_;
+
+ private:
+  bool flush_unsent();
+  sdp::ByteQueue unsent_;
+};
+
+}  // namespace proxy

@@ -1,0 +1,77 @@
+#include "proxy/io/loop.hpp"
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+
+namespace proxy {
+namespace {
+// Deadlines are found by a sweep over all who have one, so those close together share a sweep.
+constexpr auto kSweepSpacing = std::chrono::milliseconds(25);
+// Replies leave in batches, but not so large that the client idles while we work.
+constexpr int kActorsForEachFlush = 64;
+}  // namespace
+
+Loop::Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll)
+    : io_(std::make_unique<boost::asio::io_context>(1)),
+      driver_(*io_, {std::move(settings), &budget, busy_poll, this}),
+      poller_(driver_.poller()),
+      engine_(driver_.engine()),
+      budget_(budget),
+      scratch_(2 * kScratchBytes) {}
+
+Loop::~Loop() = default;
+
+void Loop::run() {
+  driver_.schedule();
+  io_->run();
+}
+
+void Loop::stop() { io_->stop(); }
+
+void Loop::post(std::function<void()> function) {
+  boost::asio::post(*io_, [this, function = std::move(function)] {
+    now_ = Clock::now();
+    engine_.set_time(now_);
+    function();
+    driver_.schedule();
+  });
+}
+
+std::int64_t Loop::unix_ms() const {
+  if (now_ - calendar_read_at_ > std::chrono::seconds(1)) {
+    calendar_read_at_ = now_;
+    calendar_offset_ = std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
+  }
+  return std::chrono::duration_cast<std::chrono::milliseconds>(now_.time_since_epoch() + calendar_offset_)
+      .count();
+}
+
+bool Loop::run(TimePoint now) {
+  now_ = now;
+  if (now >= next_sweep_) sweep();
+  if (ready_.empty()) return false;
+  // Those woken meanwhile wait for the next turn, so that a busy transfer cannot keep new requests out.
+  decltype(ready_) batch;
+  batch.swap(ready_);
+  for (int count = 1; Actor* actor = batch.dequeue(); ++count) {
+    actor->act();
+    if (count % kActorsForEachFlush == 0) engine_.flush();
+  }
+  return true;
+}
+
+void Loop::sweep() {
+  next_sweep_ = kNever;
+  for (auto at = timed_.begin(); at != timed_.end();) {
+    Actor& actor = *at++;
+    if (actor.deadline_ <= now_) actor.wake();
+    if (actor.deadline_ <= now_ || actor.deadline_ == kNever) {
+      actor.timed_hook_.unlink();
+    } else {
+      next_sweep_ = std::min(next_sweep_, actor.deadline_);
+    }
+  }
+  next_sweep_ = std::max(next_sweep_, now_ + kSweepSpacing);
+}
+
+}  // namespace proxy

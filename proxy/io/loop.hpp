@@ -1,0 +1,108 @@
+// One thread's event loop: an io_context, the SDP engine in it, and the things that wait on them.
+#pragma once
+
+#include <ctime>
+#include <functional>
+#include <memory>
+
+#include "proxy/common.hpp"
+#include "proxy/io/pipe.hpp"
+#include "sdp/asio/driver.hpp"
+
+namespace proxy {
+
+class Loop;
+
+// Something that the loop runs when it is woken or its deadline passes. Waking is cheap and may be spurious.
+class Actor : Pinned {
+ public:
+  explicit Actor(Loop& loop) : loop_(loop) {}
+  virtual ~Actor() = default;
+
+  void wake();
+  // Only stores the time. There is no timer to set or cancel.
+  void set_deadline(TimePoint deadline);
+  [[nodiscard]] Loop& loop() const { return loop_; }
+
+ protected:
+  virtual void act() = 0;
+  [[nodiscard]] TimePoint deadline() const { return deadline_; }
+
+ private:
+  friend class Loop;
+  Loop& loop_;
+  TimePoint deadline_ = kNever;
+  sdp::ListHook ready_hook_;
+  sdp::ListHook timed_hook_;
+};
+
+class Loop final : sdp::asio::Driver::Tenant, Pinned {
+ public:
+  static constexpr std::size_t kScratchBytes = std::size_t{64} * 1024;
+
+  Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll);
+  ~Loop();
+
+  void run();
+  // These two may be called from any thread.
+  void stop();
+  void post(std::function<void()> function);
+
+  boost::asio::io_context& context() { return *io_; }
+  sdp::Poller& poller() { return poller_; }
+  sdp::Engine& engine() { return engine_; }
+  sdp::Budget& budget() { return budget_; }
+  PipePool& pipes() { return pipes_; }
+  // As of the start of this turn.
+  [[nodiscard]] TimePoint now() const { return now_; }
+  [[nodiscard]] std::int64_t unix_ms() const;
+  [[nodiscard]] std::time_t unix_seconds() const { return unix_ms() / 1000; }
+  // Borrowed between two waits, never across one: the first for bytes read, the second for bytes decoded.
+  Buffer scratch() { return {scratch_.data(), kScratchBytes}; }
+  Buffer decode_scratch() { return {scratch_.data() + kScratchBytes, kScratchBytes}; }
+
+ private:
+  friend class Actor;
+  bool run(TimePoint now) override;
+  [[nodiscard]] TimePoint deadline() const override { return ready_.empty() ? next_sweep_ : TimePoint{}; }
+  void sweep();
+
+  std::unique_ptr<boost::asio::io_context> io_;
+  sdp::asio::Driver driver_;
+  sdp::Poller& poller_;
+  sdp::Engine& engine_;
+  sdp::Budget& budget_;
+  PipePool pipes_;
+  sdp::List<Actor, &Actor::ready_hook_> ready_;
+  sdp::List<Actor, &Actor::timed_hook_> timed_;
+  TimePoint now_ = Clock::now();
+  TimePoint next_sweep_ = kNever;
+  mutable TimePoint calendar_read_at_;
+  mutable Duration calendar_offset_{};
+  std::vector<char> scratch_;
+};
+
+inline void Actor::wake() { loop_.ready_.enqueue(*this); }
+
+inline void Actor::set_deadline(TimePoint deadline) {
+  deadline_ = deadline;
+  if (deadline == kNever) return;
+  loop_.timed_.enqueue(*this);
+  loop_.next_sweep_ = std::min(loop_.next_sweep_, deadline);
+}
+
+// An actor that calls a function.
+class Chore final : public Actor {
+ public:
+  Chore(Loop& loop, std::function<void()> function) : Actor(loop), function_(std::move(function)) {}
+  void run_by(TimePoint when) { set_deadline(std::min(when, deadline())); }
+
+ private:
+  void act() override {
+    set_deadline(kNever);
+    function_();
+  }
+  std::function<void()> function_;
+};
+
+}  // namespace proxy

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "proxy/io/channel.hpp"
+
+namespace proxy {
+
+// Edge-triggered, and remembers what the kernel last said, so that it makes no call that must fail.
+// A socket joins the poller only when it first has to wait: a short connection may never.
+class TcpChannel final : public Channel, sdp::Poller::Handler {
+ public:
+  TcpChannel(Loop& loop, sdp::UniqueFd socket);
+  ~TcpChannel() override;
+  // Connected, failed or neither yet.
+  static std::unique_ptr<TcpChannel> connect(Loop& loop, const Address& address);
+
+  Bytes peek(std::size_t most) override;
+  void consume(std::size_t count) override;
+  std::size_t read(Buffer into) override;
+  bool has_input() override;
+  [[nodiscard]] bool at_end() const override { return ended_ && unread_.empty() && error_ == 0; }
+  [[nodiscard]] bool read_failed() const override { return ended_ && unread_.empty() && error_ != 0; }
+  [[nodiscard]] int error() const override { return error_ != 0 ? error_ : write_error_; }
+  [[nodiscard]] bool connected() const override { return connected_; }
+  std::size_t write(Pieces pieces) override;
+  void expect_close() override { closing_ = true; }
+  void reset_on_close(bool reset) override;
+  void shutdown() override;
+  void abort() override { reset_on_close(true); }
+  TcpChannel* tcp() override { return this; }
+  [[nodiscard]] std::size_t memory_bytes() const override;
+
+  [[nodiscard]] bool holds_input() const { return !unread_.empty(); }
+  std::size_t splice_into(const Pipe& pipe, std::size_t most);
+  std::size_t splice_from(const Pipe& pipe, std::size_t count);
+
+ private:
+  void on_events(std::uint32_t events) override;
+  void watch();
+  std::size_t receive(Buffer into);
+  std::size_t after_read(ssize_t result);
+  std::size_t after_write(ssize_t result);
+
+  sdp::ByteQueue unread_;
+  sdp::UniqueFd socket_;
+  std::uint32_t peeked_ = 0;  // Bytes that wait in the loop's scratch buffer for consume().
+  std::uint8_t error_ = 0;
+  std::uint8_t write_error_ = 0;
+  bool readable_ = true;
+  bool writable_ = true;
+  bool hung_up_ = false;
+  bool ended_ = false;
+  bool watched_ = false;
+  bool connected_ = true;
+  bool closing_ = false;
+};
+
+}  // namespace proxy

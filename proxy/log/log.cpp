@@ -1,0 +1,23 @@
+#include "proxy/log/log.hpp"
+
+#include <spdlog/async.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+namespace proxy::log {
+
+void start() {
+  spdlog::init_thread_pool(1024, 1);
+  spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>("sdproxy"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
+}
+
+void stop() { spdlog::shutdown(); }
+void set_level(const std::string& level) { spdlog::set_level(spdlog::level::from_str(level)); }
+
+void debug(Bytes text) { spdlog::debug(text); }
+void info(Bytes text) { spdlog::info(text); }
+void warning(Bytes text) { spdlog::warn(text); }
+void error(Bytes text) { spdlog::error(text); }
+
+}  // namespace proxy::log

@@ -1,0 +1,46 @@
+#include "proxy/relay/body_reader.hpp"
+
+namespace proxy {
+
+using http::Framing;
+
+BodyReader::BodyReader(Channel& from, Framing framing)
+    : from_(&from),
+      remaining_(framing.kind <= Framing::Length ? framing.length : UINT64_MAX),
+      kind_(framing.kind) {}
+
+bool BodyReader::done() const {
+  if (kind_ == Framing::Chunked) return chunks_.done();
+  return kind_ == Framing::UntilClose ? from_->at_end() : remaining_ == 0;
+}
+
+const char* BodyReader::problem() const {
+  if (chunks_.problem() != nullptr) return chunks_.problem();
+  if (done()) return nullptr;
+  if (from_->at_end()) return "the connection closed before the body ended";
+  return from_->read_failed() ? "the connection broke before the body ended" : nullptr;
+}
+
+std::size_t BodyReader::read(Buffer into) {
+  if (done()) return 0;
+  if (is_raw()) {
+    const std::size_t count = from_->read(into.first(limit(into.size())));
+    advance(count);
+    return count;
+  }
+  std::size_t count = 0;
+  // Bounded by input, not output, so that an endless run of empty-looking chunks still returns.
+  for (std::size_t taken = 0; taken < into.size() && !done() && chunks_.problem() == nullptr;) {
+    const Bytes input = from_->peek(into.size() - taken);
+    if (input.empty()) break;
+    Bytes rest = input;
+    for (Bytes data = chunks_.decode(rest); !data.empty(); data = chunks_.decode(rest)) {
+      count += data.copy(into.data() + count, data.size());
+    }
+    from_->consume(input.size() - rest.size());
+    taken += input.size() - rest.size();
+  }
+  return count;
+}
+
+}  // namespace proxy

@@ -1,0 +1,55 @@
+#include "proxy/server/connection.hpp"
+
+#include "proxy/exchange/exchange.hpp"
+#include "proxy/server/worker.hpp"
+
+namespace proxy {
+
+Connection::Connection(Worker& worker, std::unique_ptr<Channel> channel, const Address& client,
+                       Transport over, bool by_client)
+    : Actor(worker.loop()),
+      peer(client),
+      id(worker.next_connection_id()),
+      opened(loop().now()),
+      transport(over),
+      by_client_(by_client),
+      worker_(worker),
+      channel_(std::move(channel)) {
+  worker_.connections.push_back(*this);
+  become_idle();
+}
+
+Connection::~Connection() { worker_.shared.admission.leave(peer, by_client_); }
+
+void Connection::become_idle() {
+  exchange = nullptr;
+  channel_->actor = this;
+  set_deadline(loop().now() + worker_.config().http.idle_timeout);
+  if (channel_->has_input()) wake();
+  if (worker_.draining()) drain();
+}
+
+void Connection::drain() {
+  // A request may be on its way, and a first one would not be sent again.
+  if (exchange == nullptr) set_deadline(loop().now() + Milliseconds(requests == 0 ? 1000 : 100));
+}
+
+void Connection::close() { delete this; }
+
+void Connection::act() {
+  if (exchange != nullptr) return;
+  if (channel_->at_end() || channel_->read_failed()) return close();
+  if (!channel_->has_input()) {
+    if (loop().now() >= deadline()) close();
+    return;
+  }
+  set_deadline(kNever);
+  exchange = &worker_.take_exchange();
+  exchange->serve(*this);
+}
+
+std::size_t Connection::memory_bytes() const {
+  return sizeof *this + channel_->memory_bytes() + (exchange != nullptr ? exchange->memory_bytes() : 0);
+}
+
+}  // namespace proxy

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "proxy/io/channel.hpp"
+
+namespace proxy {
+
+class Exchange;
+class Worker;
+
+// A client's connection. Between requests this and its channel are all that exists of it: no buffer,
+// no parser, no coroutine. It owns itself, and ends by close().
+class Connection final : public Actor {
+ public:
+  Connection(Worker& worker, std::unique_ptr<Channel> channel, const Address& client, Transport over,
+             bool by_client);
+
+  void become_idle();
+  void close();
+  // Closes it soon, if it is between requests.
+  void drain();
+  [[nodiscard]] Channel& channel() const { return *channel_; }
+  [[nodiscard]] std::size_t memory_bytes() const;
+
+  Address peer;
+  std::uint64_t id;
+  TimePoint opened;
+  std::uint64_t requests = 0;
+  Exchange* exchange = nullptr;
+  sdp::ListHook worker_hook;
+  Transport transport;
+
+ private:
+  ~Connection() override;
+  void act() override;
+
+  bool by_client_;
+  Worker& worker_;
+  std::unique_ptr<Channel> channel_;
+};
+
+}  // namespace proxy

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "metrics/histogram.hpp"
+#include "proxy/log/record.hpp"
+#include "proxy/server/admission.hpp"
+
+namespace proxy {
+
+// One worker's totals: plain integers, read only on its own thread.
+struct Counters {
+  struct ByTransport {
+    std::uint64_t accepted = 0;
+    std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
+    std::array<std::uint64_t, kRefusals.size()> refused{};
+    metrics::Histogram<metrics::kSecondsBounds> duration;
+    std::array<std::uint64_t, 1000> by_status{};
+  };
+
+  std::array<ByTransport, sdp::kTransports.size()> transports;
+  std::array<std::uint64_t, log::kCacheResultNames.size()> cache_results{};
+  std::uint64_t cache_waiters = 0;
+  std::uint64_t upstream_opened = 0;
+  std::uint64_t upstream_reused = 0;
+  std::uint64_t upstream_failed = 0;
+  std::uint64_t upstream_retries = 0;
+};
+
+}  // namespace proxy

@@ -1,0 +1,101 @@
+#include "proxy/server/listeners.hpp"
+
+#include <cstring>
+
+#include "proxy/http/text.hpp"
+#include "proxy/server/worker.hpp"
+#include "sdp/verbs/entry.hpp"
+
+namespace proxy {
+namespace {
+
+constexpr auto kDeviceWatchPeriod = std::chrono::seconds(2);
+
+std::runtime_error cannot_listen(const Address& address, Transport transport) {
+  const bool no_device = transport == Transport::Verbs && errno != EADDRINUSE && errno != EACCES;
+  return std::runtime_error(http::join(
+      "cannot listen on ", address.text(), " (", name_of(transport),
+      "): ", no_device ? "no RDMA device has this address; run sdproxy doctor" : std::strerror(errno)));
+}
+
+}  // namespace
+
+Listeners::Listeners(Loop& loop, const Config& config, std::span<const std::unique_ptr<Worker>> workers)
+    : loop_(loop), workers_(workers), named_(config.server.transports) {
+  if (wanted(Transport::Verbs)) devices_ = sdp::verbs::refresh_devices();
+  for (const ListenSpec& spec : config.server.listen) {
+    for (const Address& address : spec.addresses()) open(endpoints_.emplace_back(address));
+  }
+  if (!wanted(Transport::Verbs)) return;
+  if (!serves(Transport::Verbs))
+    log::info("no RDMA device to listen on, so verbs is off; sdproxy doctor says why");
+  // Only a host that has had RDMA is watched, so that any other is wholly idle.
+  if (devices_ > 0) device_watch_.run_by(loop_.now() + kDeviceWatchPeriod);
+}
+
+void Listeners::open(Endpoint& endpoint) {
+  // TCP also picks the port, if any will do.
+  if (wanted(Transport::Tcp) || endpoint.address.port == 0) {
+    auto sockets = listen_tcp(endpoint.address, workers_.size());
+    if (sockets.empty()) throw cannot_listen(endpoint.address, Transport::Tcp);
+    for (std::size_t index = 0; wanted(Transport::Tcp) && index < workers_.size(); ++index)
+      workers_[index]->listen(std::move(sockets[index]));
+  }
+  for (const Transport transport : {Transport::Verbs, Transport::Local}) {
+    if (!wanted(transport) || open_sdp(endpoint, transport)) continue;
+    if (named_) throw cannot_listen(endpoint.address, transport);
+    if (errno == EADDRINUSE || transport == Transport::Local)
+      log::warning(cannot_listen(endpoint.address, transport).what());
+  }
+}
+
+bool Listeners::open_sdp(Endpoint& endpoint, Transport transport) {
+  auto& listener = endpoint.sdp[index_of(transport)];
+  listener.reset();
+  errno = ENODEV;
+  if (transport != Transport::Verbs || devices_ > 0) listener = sdp::listen(transport, {endpoint.address});
+  if (!listener) return false;
+  listener->start(loop_.poller(), [this](std::unique_ptr<sdp::LinkRequest> request) {
+    Worker& worker = *workers_[request->seed % workers_.size()];
+    worker.loop().post([&worker, held = std::make_shared<decltype(request)>(std::move(request))] {
+      if (!worker.draining()) worker.loop().engine().accept(std::move(*held), worker);
+    });
+  });
+  return true;
+}
+
+void Listeners::watch_devices() {
+  devices_ = sdp::verbs::refresh_devices();
+  for (Endpoint& endpoint : endpoints_) {
+    const auto& listener = endpoint.sdp[index_of(Transport::Verbs)];
+    if ((!listener || !listener->healthy()) && open_sdp(endpoint, Transport::Verbs)) {
+      log::info("listening on " + endpoint.address.text() + " (verbs)");
+    }
+  }
+  device_watch_.run_by(loop_.now() + kDeviceWatchPeriod);
+}
+
+bool Listeners::serves(Transport transport) const {
+  if (transport == Transport::Tcp) return wanted(transport);
+  if (transport == Transport::Verbs && devices_ == 0) return false;
+  return std::ranges::any_of(endpoints_, [transport](const Endpoint& endpoint) {
+    return endpoint.sdp[index_of(transport)] && endpoint.sdp[index_of(transport)]->healthy();
+  });
+}
+
+std::string Listeners::describe() const {
+  std::string text;
+  for (const Endpoint& endpoint : endpoints_) {
+    http::append(text, text.empty() ? "" : ", ", endpoint.address.text());
+    const char* separator = " (";
+    for (const Transport transport : sdp::kTransports) {
+      const bool on =
+          transport == Transport::Tcp ? wanted(transport) : endpoint.sdp[index_of(transport)] != nullptr;
+      if (on) http::append(text, std::exchange(separator, ", "), name_of(transport));
+    }
+    text += ')';
+  }
+  return text;
+}
+
+}  // namespace proxy

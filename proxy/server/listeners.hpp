@@ -1,0 +1,39 @@
+// Opens every transport on every address, and hands the links that arrive to the workers.
+#pragma once
+
+#include "proxy/config/config.hpp"
+#include "proxy/io/loop.hpp"
+
+namespace proxy {
+
+class Worker;
+
+class Listeners : Pinned {
+ public:
+  // Before the workers run. Throws std::runtime_error if something that must listen cannot.
+  Listeners(Loop& loop, const Config& config, std::span<const std::unique_ptr<Worker>> workers);
+
+  [[nodiscard]] bool serves(Transport transport) const;
+  // "0.0.0.0:3128 (tcp, local)".
+  [[nodiscard]] std::string describe() const;
+
+ private:
+  struct Endpoint {
+    Address address;
+    std::array<std::unique_ptr<sdp::Listener>, sdp::kTransports.size()> sdp;
+  };
+
+  [[nodiscard]] bool wanted(Transport transport) const { return !named_ || named_->contains(transport); }
+  void open(Endpoint& endpoint);
+  bool open_sdp(Endpoint& endpoint, Transport transport);
+  void watch_devices();
+
+  Loop& loop_;
+  std::span<const std::unique_ptr<Worker>> workers_;
+  std::optional<std::set<Transport>> named_;
+  std::vector<Endpoint> endpoints_;
+  Chore device_watch_{loop_, [this] { watch_devices(); }};
+  int devices_ = 0;
+};
+
+}  // namespace proxy

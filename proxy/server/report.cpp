@@ -1,0 +1,122 @@
+#include "proxy/server/report.hpp"
+
+#include "proxy/server/worker.hpp"
+
+namespace proxy {
+namespace {
+
+using namespace metrics;  // NOLINT(google-build-using-namespace): this file is a list of its names.
+
+void add_transport(Bytes name, const Counters::ByTransport& totals, Scrape& scrape) {
+  scrape.add(kAccepted, {name}, totals.accepted);
+  scrape.add(kSentBytes, {name}, totals.bytes_sent);
+  scrape.add(kReceivedBytes, {name}, totals.bytes_received);
+  scrape.add(kRequestDuration, {name}, totals.duration);
+  for (std::size_t reason = 0; reason < kRefusals.size(); ++reason)
+    scrape.add(kRefused, {name, kRefusals[reason].label}, totals.refused[reason]);
+  for (std::size_t status = 0; status < totals.by_status.size(); ++status) {
+    // The usual ones start at zero, so that their first increase shows in a rate.
+    const bool usual = status == 200 || status == 502 || status == 504;
+    if (usual || totals.by_status[status] != 0)
+      scrape.add(kRequests, {name, std::to_string(status)}, totals.by_status[status]);
+  }
+}
+
+void add_engine(sdp::Engine& engine, Scrape& scrape) {
+  const sdp::Usage usage = engine.usage();
+  for (const Transport transport : {Transport::Verbs, Transport::Local})
+    scrape.add(kLinks, {name_of(transport)}, usage.links[index_of(transport)]);
+  scrape.add(kPool, {"posted"}, usage.posted_bytes);
+  scrape.add(kPool, {"held"}, usage.held_bytes);
+  scrape.add(kPool, {"free"}, usage.free_bytes);
+  if (usage.shared_ring_low_water)
+    scrape.keep_lowest(kLowWater, static_cast<double>(*usage.shared_ring_low_water));
+
+  const sdp::Counters& totals = engine.counters();
+  scrape.add(kCreditStalls, {}, totals.credit_stalls);
+  scrape.add(kRingResizes, {"grow"}, totals.ring_grows);
+  scrape.add(kRingResizes, {"shrink"}, totals.ring_shrinks);
+  scrape.add(kProtocolErrors, {}, totals.protocol_errors);
+  scrape.add(kLinkFailures, {}, totals.link_failures);
+  scrape.add(kRegistrationFailures, {}, totals.registration_failures);
+  scrape.add(kCopiedOut, {}, totals.bytes_copied_out);
+  scrape.add(kOperations, {"send"}, totals.send_requests);
+  scrape.add(kOperations, {"receive"}, totals.receive_requests);
+  scrape.add(kOperations, {"doorbell"}, totals.doorbells);
+  scrape.add(kOperations, {"completion"}, totals.completions);
+  scrape.add(kOperations, {"wakeup"}, totals.wakeups_sent);
+}
+
+}  // namespace
+
+void add_counters(Worker& worker, Scrape& scrape) {
+  const Counters& totals = worker.counters;
+  for (const Transport transport : sdp::kTransports)
+    add_transport(name_of(transport), totals.transports[index_of(transport)], scrape);
+  for (std::size_t result = 0; result < totals.cache_results.size(); ++result) {
+    scrape.add(kCacheRequests, {log::kCacheResultNames[result]}, totals.cache_results[result]);
+  }
+  scrape.add(kCacheWaiters, {}, totals.cache_waiters);
+  scrape.add(kUpstreamConnects, {"opened"}, totals.upstream_opened);
+  scrape.add(kUpstreamConnects, {"reused"}, totals.upstream_reused);
+  scrape.add(kUpstreamConnects, {"failed"}, totals.upstream_failed);
+  scrape.add(kUpstreamRetries, {}, totals.upstream_retries);
+  scrape.add(kUpstreamIdle, {}, worker.upstreams.size());
+  scrape.add(kDnsQueries, {}, worker.resolver.queries());
+  add_engine(worker.loop().engine(), scrape);
+}
+
+void add_rows(Worker& worker, std::vector<ConnectionRow>& rows) {
+  for (const Connection& connection : worker.connections) {
+    Channel& channel = connection.channel();
+    const sdp::Stream* stream = channel.stream();
+    rows.push_back({connection.id, connection.peer, connection.transport, connection.memory_bytes(),
+                    stream != nullptr ? stream->ring_depth() : 0, stream != nullptr ? stream->ring_used() : 0,
+                    connection.requests, channel.bytes_in, channel.bytes_out,
+                    worker.loop().now() - connection.opened, connection.exchange != nullptr});
+  }
+}
+
+void keep_heaviest(std::vector<ConnectionRow>& rows, std::size_t count) {
+  count = std::min(count, rows.size());
+  // Ties go to the oldest, so that idle connections do not take turns at having a series.
+  std::ranges::partial_sort(rows, rows.begin() + static_cast<std::ptrdiff_t>(count),
+                            [](const auto& left, const auto& right) {
+                              return std::tie(left.memory_bytes, left.ring_depth, right.id) >
+                                     std::tie(right.memory_bytes, right.ring_depth, left.id);
+                            });
+  rows.resize(count);
+}
+
+void add_connections(std::vector<ConnectionRow> rows, std::size_t series_max, Scrape& scrape) {
+  for (const Transport transport : sdp::kTransports) {
+    Histogram<kBytesBounds> memory;
+    Histogram<kRingBounds> depth;
+    Histogram<kRingBounds> used;
+    std::size_t count = 0;
+    for (const ConnectionRow& row : rows) {
+      if (row.transport != transport) continue;
+      ++count;
+      memory.observe(static_cast<double>(row.memory_bytes));
+      depth.observe(row.ring_depth);
+      used.observe(row.ring_used);
+    }
+    scrape.add(kConnections, {name_of(transport)}, count);
+    scrape.add(kMemorySpread, {name_of(transport)}, memory);
+    if (transport == Transport::Tcp) continue;
+    scrape.add(kDepthSpread, {name_of(transport)}, depth);
+    scrape.add(kUsedSpread, {name_of(transport)}, used);
+  }
+  keep_heaviest(rows, series_max);
+  for (const ConnectionRow& row : rows) {
+    const std::string id = std::to_string(row.id);
+    const std::string peer = row.peer.text();
+    const Scrape::Labels labels{id, peer, name_of(row.transport)};
+    scrape.add(kConnectionMemory, labels, row.memory_bytes);
+    if (row.transport == Transport::Tcp) continue;
+    scrape.add(kRingDepth, labels, row.ring_depth);
+    scrape.add(kRingUsed, labels, row.ring_used);
+  }
+}
+
+}  // namespace proxy

@@ -1,0 +1,142 @@
+#include "proxy/server/server.hpp"
+
+#include <boost/asio/signal_set.hpp>
+#include <latch>
+
+#include "proxy/admin/admin.hpp"
+#include "proxy/http/text.hpp"
+#include "proxy/server/worker.hpp"
+
+namespace proxy {
+
+Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
+    : sources_(std::move(sources)), loop_(engine_settings(*config), shared_.budget, {}) {
+  apply(config);
+  for (unsigned index = 0; index < config->server.workers; ++index)
+    workers_.push_back(std::make_unique<Worker>(shared_, config, index));
+  listeners_ = std::make_unique<Listeners>(loop_, *config, workers_);
+}
+
+Server::~Server() {
+  listeners_.reset();
+  for (const auto& worker : workers_) worker->loop().stop();
+  for (std::thread& thread : threads_) thread.join();
+  shared_.passwords.stop();
+  // All before any is destroyed, because ending a fetch signals the workers that wait for it.
+  for (const auto& worker : workers_) worker->close_all();
+}
+
+void Server::apply(const std::shared_ptr<const Config>& config) {
+  shared_.access_log.open(config->log.access);  // The one step that can fail comes first.
+  log::set_level(config->log.level);
+  shared_.budget.set_limit(config->sdp.memory_bytes_max);
+  shared_.cache.set_limit(config->cache.enabled ? config->cache.memory_bytes_max : 0);
+  config_ = config;
+  on_each_worker([&config](Worker& worker) { worker.reconfigure(config); });
+}
+
+void Server::run() {
+  boost::asio::signal_set signals(loop_.context(), SIGHUP, SIGTERM, SIGINT);
+  const std::function<void()> await_signal = [&] {
+    signals.async_wait([&](const boost::system::error_code& error, int number) {
+      if (error) return;
+      loop_.post([this, number] { on_signal(number); });
+      await_signal();
+    });
+  };
+  await_signal();
+  std::string admin = "off";
+  if (const auto& address = config_->admin.listen)
+    admin = admin::start(loop_.context(), *address, *this).text();
+  for (const auto& worker : workers_) {
+    threads_.emplace_back([&loop = worker->loop()] {
+      pthread_setname_np(pthread_self(), "sdproxy-worker");
+      loop.run();
+    });
+  }
+  log::info(http::join("sdproxy " SDPROXY_VERSION " is ready with ", workers_.size(),
+                       workers_.size() == 1 ? " worker on " : " workers on ", listeners_->describe(),
+                       "; admin ", admin));
+  loop_.run();
+}
+
+void Server::on_each_worker(const std::function<void(Worker&)>& visit) {
+  for (const auto& worker : workers_) {
+    const auto done = std::make_shared<std::latch>(1);
+    worker->loop().post([&visit, &worker, done] {
+      visit(*worker);
+      done->count_down();
+    });
+    done->wait();
+  }
+}
+
+void Server::on_signal(int number) {
+  if (number == SIGHUP) return reload();
+  ready() ? drain() : loop_.stop();
+}
+
+void Server::reload() {
+  try {
+    std::vector<std::string> ignored;
+    apply(load_config(sources_, config_.get(), &ignored));
+    for (const std::string& key : ignored)
+      log::warning(key + " has changed, but takes effect only at a restart");
+    log::info("reloaded the config");
+    ++reloads_applied_;
+  } catch (const std::runtime_error& error) {
+    log::error(http::join("the old config stays in force: ", error.what()));
+    ++reloads_rejected_;
+  }
+}
+
+void Server::drain() {
+  listeners_.reset();
+  on_each_worker([](Worker& worker) { worker.drain(); });
+  log::info(http::join("draining ", shared_.admission.open(), " connections; a second signal stops at once"));
+  drain_deadline_ = loop_.now() + config_->server.drain_timeout;
+  check_drained();
+}
+
+void Server::check_drained() {
+  bool flushed = shared_.admission.open() == 0;
+  if (flushed)
+    on_each_worker([&flushed](Worker& worker) { flushed &= worker.loop().engine().confirm_flushed(); });
+  if (!flushed && loop_.now() < drain_deadline_) return drain_check_.run_by(loop_.now() + Milliseconds(25));
+  if (!flushed)
+    log::warning(http::join("server.drain_timeout_ms has passed; resetting ", shared_.admission.open(),
+                            " connections"));
+  loop_.stop();
+}
+
+std::vector<ConnectionRow> Server::connections() {
+  std::vector<ConnectionRow> rows;
+  rows.reserve(shared_.admission.open());
+  on_each_worker([&rows](Worker& worker) { add_rows(worker, rows); });
+  return rows;
+}
+
+std::string Server::metrics_text() {
+  metrics::Scrape scrape;
+  scrape.add_process();
+  on_each_worker([&scrape](Worker& worker) { add_counters(worker, scrape); });
+  add_connections(connections(), config_->admin.connection_series_max, scrape);
+  scrape.add(metrics::kBuildInfo, {SDPROXY_VERSION}, 1);
+  for (const Transport transport : sdp::kTransports)
+    scrape.add(metrics::kListening, {name_of(transport)}, ready() && listeners_->serves(transport));
+  scrape.add(metrics::kConnectionsMax, {}, config_->server.connections_max);
+  scrape.add(metrics::kBudget, {}, shared_.budget.limit());
+  scrape.add(metrics::kBudgetReserved, {}, shared_.budget.used());
+  const auto cache = shared_.cache.usage();
+  scrape.add(metrics::kCacheMemory, {}, cache.bytes);
+  scrape.add(metrics::kCacheUrls, {}, cache.urls);
+  scrape.add(metrics::kCacheEvictions, {}, cache.evictions);
+  for (const auto& parent : config_->upstream.parents)
+    scrape.add(metrics::kParentUp, {parent->name}, Clock::now() >= parent->down_until.load());
+  scrape.add(metrics::kLogDropped, {}, shared_.access_log.dropped_lines());
+  scrape.add(metrics::kReloads, {"applied"}, reloads_applied_);
+  scrape.add(metrics::kReloads, {"rejected"}, reloads_rejected_);
+  return scrape.text();
+}
+
+}  // namespace proxy

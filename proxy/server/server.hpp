@@ -1,0 +1,47 @@
+// The daemon's main thread: it starts the workers, answers signals and the admin port, and stops.
+#pragma once
+
+#include <thread>
+
+#include "proxy/server/listeners.hpp"
+#include "proxy/server/report.hpp"
+#include "proxy/server/shared.hpp"
+
+namespace proxy {
+
+class Server : Pinned {
+ public:
+  // Throws std::runtime_error if it cannot start.
+  Server(ConfigSources sources, std::shared_ptr<const Config> config);
+  ~Server();
+
+  // Until drained.
+  void run();
+
+  [[nodiscard]] bool ready() const { return listeners_ != nullptr; }
+  std::string metrics_text();
+  std::vector<ConnectionRow> connections();
+
+ private:
+  void apply(const std::shared_ptr<const Config>& config);
+  void on_signal(int number);
+  void reload();
+  void drain();
+  void check_drained();
+  // Runs `visit` on each worker's thread in turn, and waits for it.
+  void on_each_worker(const std::function<void(Worker&)>& visit);
+
+  ConfigSources sources_;
+  std::shared_ptr<const Config> config_;
+  Shared shared_;
+  Loop loop_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::vector<std::thread> threads_;
+  std::unique_ptr<Listeners> listeners_;
+  Chore drain_check_{loop_, [this] { check_drained(); }};
+  TimePoint drain_deadline_;
+  std::uint64_t reloads_applied_ = 0;
+  std::uint64_t reloads_rejected_ = 0;
+};
+
+}  // namespace proxy

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "proxy/access/passwords.hpp"
+#include "proxy/cache/store.hpp"
+#include "proxy/log/access_log.hpp"
+#include "proxy/server/admission.hpp"
+
+namespace proxy {
+
+// All that the workers have in common. Each member's header says why it must be shared.
+struct Shared {
+  sdp::Budget budget;
+  Admission admission{budget};
+  cache::Store cache;
+  access::PasswordChecker passwords;
+  log::AccessLog access_log;
+  log::Throttle out_of_descriptors;
+};
+
+}  // namespace proxy

@@ -1,0 +1,80 @@
+#include "proxy/server/tcp_listener.hpp"
+
+#include <fcntl.h>
+#include <netinet/tcp.h>
+
+#include <cerrno>
+
+#include "proxy/server/worker.hpp"
+
+namespace proxy {
+namespace {
+
+sdp::UniqueFd bound_socket(const Address& address, bool share_port) {
+  sdp::UniqueFd bound(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const auto enable = [&bound](int level, int option) {
+    const int on = 1;
+    return setsockopt(bound.get(), level, option, &on, sizeof on) == 0;
+  };
+  const auto name = address.to_socket();
+  // Accepted sockets inherit TCP_NODELAY.
+  const bool ready = bound && enable(SOL_SOCKET, SO_REUSEADDR) && enable(IPPROTO_TCP, TCP_NODELAY) &&
+                     (address.is_v4() || enable(IPPROTO_IPV6, IPV6_V6ONLY)) &&
+                     (!share_port || enable(SOL_SOCKET, SO_REUSEPORT)) &&
+                     bind(bound.get(), name.get(), name.length) == 0;
+  return ready ? std::move(bound) : sdp::UniqueFd{};
+}
+
+sdp::UniqueFd spare_descriptor() { return sdp::UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
+
+}  // namespace
+
+std::vector<sdp::UniqueFd> listen_tcp(Address& address, unsigned count) {
+  // Bound once without SO_REUSEPORT, or a second proxy would silently take half of the first one's clients.
+  const auto chosen = Address::of_socket(bound_socket(address, false).get());
+  if (!chosen) {
+    bound_socket(address, false);  // For its errno.
+    return {};
+  }
+  address = *chosen;
+  std::vector<sdp::UniqueFd> sockets;
+  while (sockets.size() < count) {
+    sockets.push_back(bound_socket(address, true));
+    if (!sockets.back() || listen(sockets.back().get(), INT32_MAX) != 0) return {};
+  }
+  return sockets;
+}
+
+TcpListener::TcpListener(Worker& worker, sdp::UniqueFd socket)
+    : worker_(worker), socket_(std::move(socket)), spare_(spare_descriptor()) {
+  worker_.loop().poller().add(socket_.get(), EPOLLIN, *this);
+}
+
+TcpListener::~TcpListener() { worker_.loop().poller().remove(socket_.get(), *this); }
+
+void TcpListener::on_events(std::uint32_t /*events*/) {
+  for (int count = 0; count < 64 && accept_one();) ++count;
+}
+
+void TcpListener::accept_backlog() {
+  for (int count = 0; count < SOMAXCONN && accept_one();) ++count;
+}
+
+bool TcpListener::accept_one() {
+  sdp::SocketAddress peer;
+  sdp::UniqueFd client(accept4(socket_.get(), peer.get(), &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (client) {
+    worker_.accept(std::move(client), Address::from(peer.get()).value_or(Address{}));
+    return true;
+  }
+  if (errno != EMFILE && errno != ENFILE) return false;
+  if (worker_.upstreams.drop_oldest()) return true;
+  spare_.reset();
+  const bool refused =
+      static_cast<bool>(sdp::UniqueFd(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+  spare_ = spare_descriptor();
+  if (refused) worker_.count_refusal(Transport::Tcp, Refusal::Descriptors);
+  return refused;
+}
+
+}  // namespace proxy

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "proxy/io/loop.hpp"
+
+namespace proxy {
+
+class Worker;
+
+// `count` listening sockets on one address, over which the kernel spreads connections. A port of 0 in
+// `address` is replaced by the one chosen. Empty, with errno set, on failure.
+std::vector<sdp::UniqueFd> listen_tcp(Address& address, unsigned count);
+
+// Accepts from one of them for one worker.
+class TcpListener final : sdp::Poller::Handler {
+ public:
+  TcpListener(Worker& worker, sdp::UniqueFd socket);
+  ~TcpListener();
+
+  // Takes all that the kernel has already accepted, which closing would reset.
+  void accept_backlog();
+
+ private:
+  void on_events(std::uint32_t events) override;
+  bool accept_one();
+
+  Worker& worker_;
+  sdp::UniqueFd socket_;
+  sdp::UniqueFd spare_;  // Given up for a moment, to hang up on a client when no descriptor is free.
+};
+
+}  // namespace proxy

@@ -1,0 +1,145 @@
+#include "proxy/server/worker.hpp"
+
+#include <malloc.h>
+
+#include "proxy/exchange/exchange.hpp"
+#include "proxy/io/sdp_channel.hpp"
+#include "proxy/io/tcp_channel.hpp"
+
+namespace proxy {
+namespace {
+constexpr std::size_t kLogBatchBytes = std::size_t{32} * 1024;
+constexpr auto kLogDelay = Milliseconds(50);
+constexpr std::size_t kExchangesAlwaysKept = 16;
+constexpr auto kSparePeriod = std::chrono::seconds(1);
+}  // namespace
+
+sdp::Settings engine_settings(const Config& config) {
+  sdp::Settings settings = config.sdp;  // NOLINT(cppcoreguidelines-slicing)
+  settings.log = [](sdp::Severity severity, const std::string& text) {
+    severity == sdp::Severity::Debug ? log::debug(text) : log::warning(text);
+  };
+  return settings;
+}
+
+Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, unsigned index)
+    : loop_(engine_settings(*config), common.budget, config->sdp.busy_poll),
+      shared(common),
+      resolver(loop_, config->dns),
+      logins(loop_, common.passwords),
+      last_id_(index) {
+  reconfigure(config);
+}
+
+Worker::~Worker() { close_all(); }
+
+void Worker::close_all() {
+  while (const Job* job = jobs.dequeue()) delete job;
+  while (Connection* connection = connections.dequeue()) {
+    if (connection->exchange != nullptr) connection->channel().abort();  // A cut reply must not look whole.
+    connection->close();
+  }
+  upstreams.clear();
+  submit_log();
+}
+
+void Worker::reconfigure(const std::shared_ptr<const Config>& config) {
+  // Each request copies this pointer, so its count is the worker's own and no other core's.
+  config_ = {std::make_shared<std::shared_ptr<const Config>>(config), config.get()};
+  logins.forget();
+  loop_.engine().retune(config->sdp);
+}
+
+void Worker::listen(sdp::UniqueFd socket) {
+  listeners_.push_back(std::make_unique<TcpListener>(*this, std::move(socket)));
+}
+
+void Worker::count_refusal(Transport transport, Refusal reason) {
+  ++counters.transports[index_of(transport)].refused[static_cast<std::size_t>(reason)];
+  shared.admission.log_refusal(transport, reason, loop_.now());
+}
+
+void Worker::on_refused(Transport transport, sdp::Refusal reason) {
+  count_refusal(transport, static_cast<Refusal>(reason));
+}
+
+bool Worker::has_room(Transport transport) {
+  if (!shared.admission.is_full(*config_)) return true;
+  count_refusal(transport, Refusal::ConnectionsMax);
+  return false;
+}
+
+std::optional<Refusal> Worker::admit(Transport transport, const Address& peer) {
+  const auto refusal = shared.admission.enter(*config_, peer, counts_by_client());
+  refusal ? count_refusal(transport, *refusal) : void(++counters.transports[index_of(transport)].accepted);
+  return refusal;
+}
+
+void Worker::accept(sdp::UniqueFd socket, const Address& peer) {
+  auto channel = std::make_unique<TcpChannel>(loop_, std::move(socket));
+  if (admit(Transport::Tcp, peer)) return channel->abort();
+  new Connection(*this, std::move(channel), peer, Transport::Tcp, counts_by_client());
+}
+
+void Worker::accept(sdp::StreamPtr stream) {
+  const Address peer = stream->peer_address();
+  const Transport transport = stream->link()->transport();
+  if (admit(transport, peer)) return stream->refuse();
+  new Connection(*this, std::make_unique<SdpChannel>(loop_, std::move(stream)), peer, transport,
+                 counts_by_client());
+}
+
+void Worker::drain() {
+  draining_ = true;
+  for (const auto& listener : listeners_) listener->accept_backlog();
+  listeners_.clear();
+  loop_.engine().stop_accepting(*this);
+  for (Connection& connection : connections) connection.drain();
+}
+
+Exchange& Worker::take_exchange() {
+  if (spare_exchanges_.empty()) spare_exchanges_.push_back(std::make_unique<Exchange>(*this));
+  Exchange& exchange = *spare_exchanges_.back().release();
+  spare_exchanges_.pop_back();
+  spare_low_water_ = std::min(spare_low_water_, spare_exchanges_.size());
+  jobs.push_back(exchange);
+  return exchange;
+}
+
+void Worker::recycle(Exchange& exchange) {
+  exchange.job_hook.unlink();
+  spare_exchanges_.emplace_back(&exchange);
+  if (spare_exchanges_.size() > kExchangesAlwaysKept) memory_chore_.run_by(loop_.now() + kSparePeriod);
+}
+
+// What a whole period did not need goes back to the system, so that a burst leaves no mark.
+void Worker::release_spare_memory() {
+  const std::size_t unused = std::min(
+      spare_low_water_, spare_exchanges_.size() - std::min(spare_exchanges_.size(), kExchangesAlwaysKept));
+  spare_exchanges_.erase(spare_exchanges_.begin(),
+                         spare_exchanges_.begin() + static_cast<std::ptrdiff_t>(unused));
+  spare_low_water_ = spare_exchanges_.size();
+  if (spare_low_water_ > kExchangesAlwaysKept) return memory_chore_.run_by(loop_.now() + kSparePeriod);
+  if (!jobs.empty()) return;
+  release_spare_frames();
+  malloc_trim(0);
+}
+
+void Worker::record(const log::Record& record, Duration measured) {
+  auto& totals = counters.transports[index_of(record.transport)];
+  ++totals.by_status[record.status];
+  totals.duration.observe(std::chrono::duration<double>(measured).count());
+  totals.bytes_sent += record.bytes_sent;
+  totals.bytes_received += record.bytes_received;
+  ++counters.cache_results[static_cast<std::size_t>(record.cache)];
+  if (config_->log.access.empty()) return;
+  log::append_line(log_lines_, record, config_->log);
+  log_lines_.size() >= kLogBatchBytes ? submit_log() : log_chore_.run_by(loop_.now() + kLogDelay);
+}
+
+void Worker::submit_log() {
+  if (!log_lines_.empty()) shared.access_log.submit(log_lines_);
+  log_lines_.clear();
+}
+
+}  // namespace proxy

@@ -1,0 +1,71 @@
+// One core's share of the proxy: its loop, connections, origin pool and counters. A connection stays on
+// its worker. Other threads reach one only through loop().post().
+#pragma once
+
+#include "proxy/access/logins.hpp"
+#include "proxy/server/connection.hpp"
+#include "proxy/server/counters.hpp"
+#include "proxy/server/shared.hpp"
+#include "proxy/server/tcp_listener.hpp"
+#include "proxy/upstream/pool.hpp"
+#include "proxy/upstream/resolver.hpp"
+
+namespace proxy {
+
+// The settings for an engine of the proxy's, with our log behind them.
+sdp::Settings engine_settings(const Config& config);
+
+class Worker final : public sdp::Acceptor, Pinned {
+  Loop loop_;  // First, so that it outlives all who wait on it.
+
+ public:
+  Worker(Shared& common, const std::shared_ptr<const Config>& config, unsigned index);
+  ~Worker();
+
+  Loop& loop() { return loop_; }
+  [[nodiscard]] const Config& config() const { return *config_; }
+  [[nodiscard]] const std::shared_ptr<const Config>& config_pointer() const { return config_; }
+  void reconfigure(const std::shared_ptr<const Config>& config);
+
+  void listen(sdp::UniqueFd socket);
+  void accept(sdp::UniqueFd socket, const Address& peer);
+  void accept(sdp::StreamPtr stream) override;
+  void count_refusal(Transport transport, Refusal reason);
+  void drain();
+  [[nodiscard]] bool draining() const { return draining_; }
+  // Ends every job and connection, which may still signal other workers.
+  void close_all();
+
+  std::uint64_t next_connection_id() { return last_id_ += config_->server.workers; }
+  Exchange& take_exchange();
+  void recycle(Exchange& exchange);
+  void record(const log::Record& record, Duration measured);
+
+  Shared& shared;
+  Counters counters;
+  upstream::Pool upstreams;
+  upstream::Resolver resolver;
+  access::Logins logins;
+  sdp::List<Connection, &Connection::worker_hook> connections;
+  sdp::List<Job, &Job::job_hook> jobs;  // Running; each owns itself.
+
+ private:
+  bool has_room(Transport transport) override;
+  void on_refused(Transport transport, sdp::Refusal reason) override;
+  std::optional<Refusal> admit(Transport transport, const Address& peer);
+  [[nodiscard]] bool counts_by_client() const { return config_->server.connections_per_client_max != 0; }
+  void submit_log();
+  void release_spare_memory();
+
+  std::shared_ptr<const Config> config_;
+  std::vector<std::unique_ptr<TcpListener>> listeners_;
+  std::vector<std::unique_ptr<Exchange>> spare_exchanges_;
+  std::size_t spare_low_water_ = 0;
+  std::string log_lines_;
+  Chore log_chore_{loop_, [this] { submit_log(); }};
+  Chore memory_chore_{loop_, [this] { release_spare_memory(); }};
+  std::uint64_t last_id_;
+  bool draining_ = false;
+};
+
+}  // namespace proxy
