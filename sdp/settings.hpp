@@ -52,10 +52,11 @@ struct Settings {
   }
 
   // A client has no budget to guard, so it starts deep enough for a typical reply.
-  static Settings for_client() {
+  static Settings for_client(bool shared = true) {
     Settings settings;
     settings.ring_min = 16;
-    settings.shared_ring = 64;
+    settings.share_links = shared;
+    if (shared) settings.shared_ring = 128;  // Streams share sends, so fewer buffers do.
     return settings;
   }
 };

@@ -13,6 +13,7 @@ constexpr int kBadUsage = 2;
 
 int serve(const ConfigSources& sources, const std::shared_ptr<const Config>& config) {
   sdp::raise_soft_limits();
+  hold_signals();
   log::start();
   const std::shared_ptr<void> flush_log(nullptr, [](void*) { log::stop(); });
   Server(sources, config).run();

@@ -14,6 +14,7 @@ namespace {
 constexpr std::size_t kFileBytesMax = std::size_t{256} << 20;
 
 std::size_t edit_distance(Bytes from, Bytes to) {
+  if (from != to && std::ranges::is_permutation(from, to)) return 1;  // Letters swapped are one slip.
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (const char c : from) {

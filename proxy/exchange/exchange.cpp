@@ -58,7 +58,8 @@ Task Exchange::answer() {
   if (request_.is_connect() ? response_.status / 100 <= 2 : response_.status == 101)
     co_return co_await tunnel();
   invalidate();
-  co_return co_await (start_storing() ? serve_stored() : relay_response());
+  if (start_storing()) co_return co_await serve_stored();
+  co_return co_await relay_response();
 }
 
 // Closing on unread input would reset the connection, and could take our reply with it.
@@ -66,7 +67,7 @@ Task Exchange::linger() {
   const TimePoint deadline = loop().now() + kLingerTime;
   client_->shutdown();
   while (!client_->at_end() && !client_->read_failed() && !expired(deadline)) {
-    co_await (client_->read(loop().scratch()) > 0 ? yield() : wait(deadline));
+    co_await wait_unless(client_->read(loop().scratch()) > 0, deadline);
   }
   co_return true;
 }

@@ -79,7 +79,7 @@ Task Filler::fill() {
     const TimePoint deadline =
         stall.deadline(loop().now(), origin.bytes_in, worker_.config().upstream.response_timeout);
     if (expired(deadline)) co_return false;
-    co_await (moved ? yield() : wait(deadline));
+    co_await wait_unless(moved, deadline);
   }
   body_->finish(cache::Body::State::Complete, reader_.trailers());
   if (keep_alive_) worker_.upstreams.give(std::move(upstream_), worker_.config().upstream);

@@ -41,7 +41,7 @@ Task Exchange::relay_response() {
         loop().now(), bytes_moved(),
         upstream.has_input() ? config_->http.idle_timeout : config_->upstream.response_timeout);
     if (!going || expired(deadline)) co_return false;
-    co_await (state == Pump::State::Yielding ? yield() : wait(deadline));
+    co_await wait_unless(state == Pump::State::Yielding, deadline);
   }
   upload_.reset();
   if (response_.keep_alive && state_.upload == Pump::State::Done && !request_.is_connect() &&

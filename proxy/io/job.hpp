@@ -27,6 +27,9 @@ class Job : public Actor {
     return {{}, *this};
   }
 
+  // Never write a conditional operator under co_await instead: GCC 12 evaluates both of its arms.
+  Wait wait_unless(bool can_go_on, TimePoint deadline) { return can_go_on ? yield() : wait(deadline); }
+
   [[nodiscard]] bool expired(TimePoint deadline) const { return loop().now() >= deadline; }
 
   sdp::ListHook job_hook;

@@ -9,6 +9,13 @@
 
 namespace proxy {
 
+void hold_signals(bool held) {
+  sigset_t ours;
+  sigemptyset(&ours);
+  for (const int number : {SIGHUP, SIGTERM, SIGINT}) sigaddset(&ours, number);
+  pthread_sigmask(held ? SIG_BLOCK : SIG_UNBLOCK, &ours, nullptr);
+}
+
 Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
     : sources_(std::move(sources)), loop_(engine_settings(*config), shared_.budget, {}) {
   apply(config);
@@ -57,7 +64,9 @@ void Server::run() {
   log::info(http::join("sdproxy " SDPROXY_VERSION " is ready with ", workers_.size(),
                        workers_.size() == 1 ? " worker on " : " workers on ", listeners_->describe(),
                        "; admin ", admin));
+  hold_signals(false);
   loop_.run();
+  hold_signals();
 }
 
 void Server::on_each_worker(const std::function<void(Worker&)>& visit) {

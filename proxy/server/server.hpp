@@ -9,6 +9,10 @@
 
 namespace proxy {
 
+// Call before any thread starts. Only run() takes our signals, so one that comes earlier or later cannot
+// kill.
+void hold_signals(bool held = true);
+
 class Server : Pinned {
  public:
   // Throws std::runtime_error if it cannot start.

@@ -181,7 +181,8 @@ void LocalLink::recycle() {
   // The writer needs no news until it could run short, which spares both ends a cache miss.
   if (!is_open() || reader_.unreleased() < segment_.ring_bytes() / 8) return;
   reader_.release();
-  if (in_->writer_waits.load() != 0 && in_->writer_waits.exchange(0) != 0) ring_doorbell();
+  const bool half_free = reader_.backlog() <= segment_.ring_bytes() / 2;
+  if (half_free && in_->writer_waits.load() != 0 && in_->writer_waits.exchange(0) != 0) ring_doorbell();
 }
 
 Buffer LocalLink::reserve(std::size_t least, std::size_t most, bool bulk) {

@@ -61,6 +61,8 @@ class RingReader {
   // The next message, which stays in place until release(); empty when there is none.
   Bytes next();
   [[nodiscard]] std::size_t unreleased() const { return position_ - released_; }
+  // Written and not yet read, as of the last refresh().
+  [[nodiscard]] std::size_t backlog() const { return written_ - position_; }
   void release();
   [[nodiscard]] bool broken() const { return broken_; }
   [[nodiscard]] std::size_t touched_bytes() const { return wrapped_ ? data_.size() : position_; }

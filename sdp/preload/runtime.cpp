@@ -24,8 +24,7 @@ constexpr auto kLongestWait = std::chrono::hours(24 * 365 * 100);
 constinit std::mutex mutex;
 
 Settings client_settings() {
-  Settings settings = Settings::for_client();
-  settings.share_links = rules().share_links;
+  Settings settings = Settings::for_client(rules().share_links);
   settings.debug = logs(kLevelLinks);
   settings.log = [](Severity severity, const std::string& text) {
     report(severity == Severity::Debug ? kLevelLinks : kLevelError, text);

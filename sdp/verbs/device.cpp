@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
 #include <cerrno>
 
 #include "sdp/protocol/hub.hpp"
@@ -14,6 +15,7 @@ namespace sdp::verbs {
 namespace {
 
 constexpr std::size_t kBatch = 64;
+constexpr std::uint32_t kSoftRoceVendor = 0xFFFFFF;
 constexpr std::size_t kCompletionsWithSharedQueue = 4095;
 constexpr std::size_t kCompletionsWithPrivateRings = 65535;
 constexpr auto kUnusedLife = std::chrono::seconds(30);
@@ -81,6 +83,7 @@ bool Device::start() {
   const Settings& settings = hub_.settings;
   ibv_device_attr attributes{};
   if (!domain_ || ibv_query_device(context_.get(), &attributes) != 0) return false;
+  software_ = attributes.vendor_id == kSoftRoceVendor;
   channel_.reset(ibv_create_comp_channel(context_.get()));
   if (!channel_) return false;
   borrow_descriptor(channel_->fd);
@@ -148,6 +151,16 @@ QueuePair Device::create_queue_pair(VerbsLink& link, ibv_qp_cap& capacity) {
   capacity.max_inline_data = std::min(capacity.max_inline_data, wanted.cap.max_inline_data);
   links_.emplace(pair->qp_num, &link);
   return pair;
+}
+
+std::uint8_t Device::retry_timer() const {
+  constexpr unsigned k640Us = 12;  // Two steps up double it.
+  constexpr unsigned k655Ms = 32;  // Written 0: the connection manager's default.
+  if (!software_) return k640Us;
+  // In Soft-RoCE a retry costs CPU. Thousands of quick ones starve the thread that would refill the queue,
+  // and lock up the kernel, so there the wait grows with the number of links.
+  return static_cast<std::uint8_t>(
+      std::min(k655Ms, k640Us + 4 + (2 * static_cast<unsigned>(std::bit_width(links_.size())))) % k655Ms);
 }
 
 void Device::forget(std::uint32_t queue_pair) {

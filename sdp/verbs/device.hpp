@@ -23,6 +23,8 @@ class Device : Pinned {
   [[nodiscard]] bool has_shared_queue() const { return srq_ != nullptr; }
   [[nodiscard]] bool reports_last_receive() const { return reports_last_receive_; }
   Pool& pool() { return pool_; }
+  // How long a sender waits when it finds our shared queue empty, in InfiniBand's encoding.
+  [[nodiscard]] std::uint8_t retry_timer() const;
 
   QueuePair create_queue_pair(VerbsLink& link, ibv_qp_cap& capacity);
   void forget(std::uint32_t queue_pair);
@@ -78,6 +80,7 @@ class Device : Pinned {
   TimePoint unused_since_;
   bool armed_ = false;
   bool lost_ = false;
+  bool software_ = false;
   bool reports_last_receive_ = false;
 };
 

@@ -17,7 +17,9 @@ constexpr std::uint16_t kSharedPrivateRing = 32;
 constexpr std::size_t kPlainQueueBytes = 8192 + 512;
 constexpr std::size_t kSharedQueueBytes = std::size_t{68} * 1024;
 constexpr std::uint8_t kRetryForEver = 7;
-constexpr std::uint8_t kRnrTimer640Us = 12;
+// Not 7, which Soft-RoCE takes to mean for ever here too, so that a dead peer would never be found.
+constexpr std::uint8_t kRetries = 6;
+
 constexpr std::size_t kBlocksLeftForSends = 8;
 constexpr auto kSendingLimit = std::chrono::seconds(60);
 // Where the device never says that its last receive has completed, this has to be long enough.
@@ -114,8 +116,7 @@ bool VerbsLink::move_to(ibv_qp_state state) {
   ibv_qp_attr attributes{.qp_state = state};
   int mask = 0;
   if (rdma_init_qp_attr(id_.get(), &attributes, &mask) != 0) return false;
-  // The connection manager's default makes a sender wait 655 ms whenever the shared queue runs empty.
-  attributes.min_rnr_timer = kRnrTimer640Us;
+  attributes.min_rnr_timer = device_->retry_timer();
   return ibv_modify_qp(pair_.get(), &attributes, mask) == 0;
 }
 
@@ -124,7 +125,7 @@ rdma_conn_param VerbsLink::parameters(const wire::GreetingBytes& greeting) const
           .private_data_len = greeting.size,
           .responder_resources = 1,
           .initiator_depth = 1,
-          .retry_count = kRetryForEver,
+          .retry_count = kRetries,
           .rnr_retry_count = kRetryForEver,
           .srq = device_->has_shared_queue() ? std::uint8_t{1} : std::uint8_t{0},
           .qp_num = pair_->qp_num};

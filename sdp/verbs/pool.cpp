@@ -26,10 +26,7 @@ bool Pool::grow() {
     std::shared_ptr<char> memory(static_cast<char*>(mapped), [size](char* base) { munmap(base, size); });
     madvise(mapped, size, MADV_DONTFORK);  // Copy-on-write would part us from the pages that the device uses.
     auto registration = register_({memory.get(), size});
-    if (!registration) {
-      starved_ = true;
-      continue;
-    }
+    if (!registration) continue;
     Slab& slab = slabs_.emplace_back(std::move(memory), std::move(*registration), std::vector<Block>(count));
     char* data = slab.memory.get();
     for (Block& block : slab.blocks) {

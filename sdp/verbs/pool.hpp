@@ -41,8 +41,6 @@ class Pool : Pinned {
   [[nodiscard]] std::size_t block_bytes() const { return block_bytes_; }
   [[nodiscard]] std::size_t total() const { return total_; }
   [[nodiscard]] std::size_t free() const { return free_count_; }
-  // Registration has failed, so the pool is smaller than it may be.
-  [[nodiscard]] bool starved() const { return starved_; }
 
  private:
   struct Slab {
@@ -60,7 +58,6 @@ class Pool : Pinned {
   Block* free_ = nullptr;
   std::size_t free_count_ = 0;
   std::size_t total_ = 0;
-  bool starved_ = false;
 };
 
 }  // namespace sdp::verbs
