@@ -9,6 +9,9 @@ add_library(sdp_protocol STATIC
   protocol/hub.cpp protocol/inbox.cpp protocol/link.cpp protocol/link_receive.cpp protocol/stream.cpp
   protocol/stream_ring.cpp protocol/wire.cpp local/ring.cpp)
 target_link_libraries(sdp_protocol PUBLIC sdp_base)
+if(SDPROXY_FUZZ)
+  return()
+endif()
 
 add_library(sdp_engine STATIC
   dialer.cpp engine.cpp
@@ -17,7 +20,7 @@ add_library(sdp_engine STATIC
   verbs/pool.cpp)
 target_link_libraries(sdp_engine PUBLIC sdp_protocol rdmacm ibverbs)
 
-add_library(sdp_asio STATIC asio/driver.cpp)
+add_library(sdp_asio STATIC asio/acceptor.cpp asio/driver.cpp asio/stream.cpp)
 target_link_libraries(sdp_asio PUBLIC sdp_engine Threads::Threads)
 
 add_library(sdp_rules STATIC preload/rules.cpp)
@@ -43,3 +46,7 @@ add_executable(sdp-run tools/run.cpp)
 target_compile_definitions(sdp-run PRIVATE
   SDPROXY_VERSION="${PROJECT_VERSION}" SDP_LIBRARY_FROM_PROGRAMS="${library_from_programs}")
 target_link_libraries(sdp-run PRIVATE CLI11::CLI11 fmt::fmt)
+
+add_executable(sdp-perf tools/perf/client.cpp tools/perf/endpoint.cpp tools/perf/main.cpp tools/perf/server.cpp)
+target_compile_definitions(sdp-perf PRIVATE SDPROXY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sdp-perf PRIVATE sdp_engine ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
