@@ -1,0 +1,28 @@
+if(SDPROXY_FUZZ)
+  foreach(name http local_ring sdp_hello sdp_message)
+    add_executable(fuzz_${name} fuzz/${name}.cpp)
+    target_link_libraries(fuzz_${name} PRIVATE proxy_http sdp_protocol)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+  return()
+endif()
+
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+add_executable(unit_tests unit/fabric_test.cpp unit/http_test.cpp unit/main.cpp unit/stream_test.cpp)
+target_link_libraries(unit_tests PRIVATE proxy_access sdp_engine sdp_rules GTest::gtest rapidcheck)
+
+add_executable(differential preload/differential.cpp)
+target_link_libraries(differential PRIVATE sdp_base)
+
+add_executable(rogue verbs/rogue.cpp)
+target_link_libraries(rogue PRIVATE sdp_protocol rdmacm ibverbs)
+
+add_executable(mixer preload/mixer.cpp)
+target_link_libraries(mixer PRIVATE sdp_base Threads::Threads)
+
+# The linter needs a compile command for the sources that only other builds compile.
+add_library(linted_only OBJECT EXCLUDE_FROM_ALL
+  fuzz/http.cpp fuzz/local_ring.cpp fuzz/sdp_hello.cpp fuzz/sdp_message.cpp ../examples/echo/echo.cpp)
+target_link_libraries(linted_only PRIVATE proxy_http)

@@ -1,0 +1,83 @@
+"""Scenarios run once for each transport; scripts/test sets TRANSPORT, and preloads libsdp.so into pytest itself."""
+
+import os
+import resource
+import tempfile
+from pathlib import Path
+
+import pytest
+from support.env import IN_GUEST, SANITIZED, SHARED_LINKS, TRANSPORT
+from support.nginx import Nginx
+from support.origin import Origin
+from support.proxy import Proxy
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+# Programs that the tests start get the library only where a test says so.
+for name in ["LD_PRELOAD", "http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "no_proxy", "NO_PROXY", "ALL_PROXY", "all_proxy"]:
+    os.environ.pop(name, None)
+
+
+def belongs_to_this_run(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    return not (
+        (marks & {"sdp", "verbs", "guest"} and TRANSPORT == "tcp")
+        or (marks & {"verbs", "guest"} and TRANSPORT != "verbs")
+        or ("local" in marks and TRANSPORT != "local")
+        or ("unsanitized" in marks and SANITIZED)
+        or ("plain" not in marks and not SHARED_LINKS)
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not belongs_to_this_run(item)])
+    items[:] = filter(belongs_to_this_run, items)
+    for item in items:
+        if item.get_closest_marker("guest") and not IN_GUEST:
+            item.add_marker(pytest.mark.skip(reason="stages faults, so it runs only under scripts/rdma-guest"))
+
+
+@pytest.fixture
+def tmp():
+    """Unlike tmp_path, open to the unprivileged users that some tests become."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        yield Path(folder)
+
+
+@pytest.fixture
+def origin():
+    with Origin() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def nginx():
+    with Nginx() as started:
+        yield started
+
+
+@pytest.fixture
+def start_proxy():
+    started = []
+
+    def start(config="", **options):
+        started.append(Proxy(config, **options))
+        return started[-1]
+
+    yield start
+    for one in started:
+        one.stop()
+
+
+@pytest.fixture(scope="session")
+def common_proxy():
+    one = Proxy('access.connect_ports = ["1-65535"]\nhttp.via_name = "edge"')
+    yield one
+    one.stop()
+
+
+@pytest.fixture
+def proxy(common_proxy):
+    """A proxy that many tests share, because starting one in the guest is slow."""
+    yield common_proxy
+    common_proxy.close_clients()

@@ -1,0 +1,22 @@
+// A peer that sends anything at all, on a plain or a shared link.
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include "sdp/base/invariant.hpp"
+#include "tests/unit/wired_link.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace sdp;  // NOLINT(google-build-using-namespace)
+  FuzzedDataProvider input(data, size);
+  const bool shared = input.ConsumeBool();
+  test::Pair pair(test::small_settings(shared), test::small_settings(shared), 8, 0);
+  const StreamPtr own = pair.open();
+  while (input.remaining_bytes() > 0) {
+    test::WiredLink& victim = input.ConsumeBool() ? pair.server : pair.client;
+    victim.receive(input.ConsumeRandomLengthString());
+    if (input.ConsumeBool()) SDP_INVARIANT(pair.run_until_silent());
+    if (input.ConsumeBool() && !pair.accepted.empty()) pair.accepted.pop_back();
+    if (input.ConsumeBool()) test::write(*own, "reply");
+    for (const StreamPtr& stream : pair.accepted) SDP_INVARIANT(stream->ring_used() <= stream->ring_depth());
+  }
+  return 0;
+}

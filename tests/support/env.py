@@ -1,0 +1,68 @@
+import itertools
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+RELEASE = ROOT / "build"
+BUILD = ROOT / os.environ.get("BUILD", "build")
+SANITIZED = BUILD != RELEASE
+LIBSDP = RELEASE / "lib/libsdp.so"
+TRANSPORT = os.environ.get("TRANSPORT", "tcp")
+SHARED_LINKS = os.environ.get("LIBSDP_SHARE_LINKS") != "0"
+IN_GUEST = "RDMA_GUEST" in os.environ
+HOST = os.environ["RDMA_ADDRESS"] if TRANSPORT == "verbs" else "127.0.0.1"
+PATIENCE = 90 if IN_GUEST else 20
+
+# tests/libsdp.conf sends the first range over SDP and the second over TCP. Both lie below the ephemeral ports.
+_sdp_ports = itertools.count(20000 + os.getpid() % 20 * 400)
+_tcp_ports = itertools.count(10000 + os.getpid() % 20 * 400)
+
+
+def free_port(sdp=False):
+    for port in _sdp_ports if sdp else _tcp_ports:
+        with socket.socket() as probe:
+            try:
+                probe.bind(("0.0.0.0", port))
+                return port
+            except OSError:
+                continue
+
+
+def eventually(check, timeout=PATIENCE):
+    """Returns the first true result of `check`."""
+    deadline = time.monotonic() + timeout
+    while not (result := check()):
+        assert time.monotonic() < deadline, "the condition never came to hold"
+        time.sleep(0.1 if IN_GUEST else 0.02)
+    return result
+
+
+def accepts_tcp(port, host="127.0.0.1"):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
+def client_env(**extra):
+    """The environment of a client program, for this run's transport."""
+    preload = {"LD_PRELOAD": str(LIBSDP), "LIBSDP_CONFIG_FILE": str(ROOT / "tests/libsdp.conf"), "LIBSDP_TRANSPORT": TRANSPORT}
+    return os.environ | (preload if TRANSPORT != "tcp" else {}) | extra
+
+
+def run(*command, status=0, **options):
+    """Pass status=None to accept any."""
+    options = {"text": True, "timeout": 3 * PATIENCE} | options
+    result = subprocess.run([str(word) for word in command], capture_output=True, **options)
+    assert status in (None, result.returncode), f"{command} gave {result.returncode}:\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
+    return result
+
+
+def run_client(*command, env=None, **options):
+    return run(*command, env=client_env(**(env or {})), **options)
+
+
+def as_nobody():
+    """A command prefix. Root is exempt from some limits, and some servers refuse to be it."""
+    return ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []

@@ -1,0 +1,112 @@
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from .env import BUILD, HOST, PATIENCE, TRANSPORT, eventually, free_port
+from .wire import Wire
+
+
+class Metrics:
+    def __init__(self, text):
+        self.samples = re.findall(r"^(\w+)(\{.*\})? (\S+)$", text, re.MULTILINE)
+
+    def __call__(self, name, **labels):
+        """The sum of the series that have these labels."""
+        name = name if name.startswith("process_") else f"sdproxy_{name}"
+        wanted = [f'{key}="{value}"' for key, value in labels.items()]
+        return sum(float(value) for found, have, value in self.samples if found == name and all(one in have for one in wanted))
+
+
+class Proxy:
+    """The real binary, seen only as an operator sees it: sockets, a config file, a log and metrics."""
+
+    def __init__(self, config="", host=HOST, port=None, workers=2, listen=None, prefix=(), env=None, program=BUILD / "bin/sdproxy"):
+        self.folder = tempfile.TemporaryDirectory()
+        os.chmod(self.folder.name, 0o755)
+        self.file, self.log_file = Path(self.folder.name, "sdproxy.toml"), Path(self.folder.name, "log")
+        self.host, self.port, self.admin_port = host, port or free_port(sdp=True), free_port()
+        self.endpoint = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+        self.url = f"http://{self.endpoint}"
+        self.clients = []
+        self.file.write_text(config)
+        addresses = json.dumps([f"{name}:{self.port}" for name in listen] if listen else [self.endpoint])
+        settings = [f"server.listen={addresses}", f"admin.listen=127.0.0.1:{self.admin_port}", f"server.workers={workers}"]
+        with self.log_file.open("w") as log:
+            self.process = subprocess.Popen([*prefix, program, "--config", self.file, *(f"--set={one}" for one in settings)],
+                                            stdout=log, stderr=log, env=os.environ | (env or {}))
+        eventually(lambda: " is ready " in self.log() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log()
+
+    def log(self):
+        return self.log_file.read_text()
+
+    def connect(self, source=None):
+        connected = socket.socket(socket.AF_INET6 if ":" in self.host else socket.AF_INET)
+        connected.settimeout(PATIENCE)
+        try:
+            if source:
+                connected.bind((source, 0))
+            connected.connect((self.host, self.port))
+        except OSError:
+            connected.close()
+            raise
+        self.clients.append(Wire(connected))
+        return self.clients[-1]
+
+    def get(self, url, fields=None):
+        return self.connect().get(url, fields)
+
+    def admin(self, path):
+        wire = Wire(socket.create_connection(("127.0.0.1", self.admin_port)))
+        try:
+            return wire.get(path).message()
+        finally:
+            wire.close()
+
+    def metrics(self):
+        return Metrics(self.admin("/metrics").text)
+
+    def metric(self, name, **labels):
+        return self.metrics()(name, **labels)
+
+    def await_metric(self, name, value, **labels):
+        try:
+            eventually(lambda: self.metric(name, **labels) == value)
+        except AssertionError:
+            raise AssertionError(f"{name} {labels} stayed at {self.metric(name, **labels)}, not {value}\n{self.log()[-2000:]}") from None
+
+    def connections(self):
+        return json.loads(self.admin("/connections").text)
+
+    def accepted_elsewhere(self):
+        metrics = self.metrics()
+        return metrics("connections_accepted_total") - metrics("connections_accepted_total", transport=TRANSPORT)
+
+    def reload(self, config=None):
+        before = self.metric("config_reloads_total")
+        if config is not None:
+            self.file.write_text(config)
+        self.process.send_signal(signal.SIGHUP)
+        self.await_metric("config_reloads_total", before + 1)
+
+    def close_clients(self):
+        while self.clients:
+            self.clients.pop().close()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """A sanitizer's report, or a crash at any time, shows here as a bad exit status."""
+        self.close_clients()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self.process.send_signal(number)
+        status, log = self.process.wait(PATIENCE), self.log()
+        self.folder.cleanup()
+        assert status in (0, -signal.SIGKILL), log[-6000:]

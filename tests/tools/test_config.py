@@ -1,0 +1,78 @@
+import os
+import re
+
+import pytest
+from support.env import BUILD, ROOT, free_port, run
+
+pytestmark = pytest.mark.local
+SDPROXY = BUILD / "bin/sdproxy"
+
+
+def keys_of(text):
+    sections = re.findall(r"^\[(\w+)\]\n((?:(?!\[\w+\]\n).*\n)*)", text, re.MULTILINE)
+    return [f"{name}.{key}" for name, body in sections for key in re.findall(r"^(?:# )?(\w+) (?:=|is unset)", body, re.MULTILINE)]
+
+
+def test_the_manual_has_every_key_and_default():
+    defaults = run(SDPROXY, "check").stdout
+    manual = dict(re.findall(r"^\| `(\w+\.\w+)` \| (.*?) \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE))
+    assert sorted(manual) == sorted(keys_of(defaults))
+    for key, shown in manual.items():
+        assert not shown.startswith("`") or f"\n{key.split('.')[1]} = {shown.strip('`')}\n" in defaults, key
+
+
+def test_the_shipped_file_changes_nothing():
+    assert run(SDPROXY, "check", "--config", ROOT / "etc/sdproxy.toml").stdout == run(SDPROXY, "check").stdout
+
+
+def test_the_effective_config_loads_again_and_the_sources_have_an_order(tmp):
+    (tmp / "a.toml").write_text("[sdp]\nring_min = 5\nring_max = 6\nshared_ring = 70\nmemory_bytes_max = '1GiB'\n[[access.rules]]\naction = 'deny'\nports = [1]")
+    out = run(SDPROXY, "--set", "sdp.ring_max=9", "--set", "server.listen=[::1]:1,lo:2", "check", "--config", tmp / "a.toml",
+              env=os.environ | {"SDPROXY_SDP_RING_MAX": "8", "SDPROXY_SDP_SHARED_RING": "80"}).stdout
+    assert "ring_min = 5\nring_max = 9\nshared_ring = 80\n" in out and 'listen = ["[::1]:1", "lo:2"]' in out
+    assert re.search(r"connections' buffers +1024.0 MiB", out)
+    (tmp / "b.toml").write_text(out)
+    assert run(SDPROXY, "check", "--config", tmp / "b.toml").stdout == out
+
+
+@pytest.mark.parametrize("text, message", [
+    ("[sdp]\n\nring_mxa = 3", ":3: sdp.ring_mxa: unknown key; did you mean sdp.ring_max?"),
+    ("[server]\nring_max = 3", ":2: server.ring_max: unknown key; did you mean sdp.ring_max?"),
+    ("[SDP]\nRing_Max = 3", ":2: SDP.Ring_Max: unknown key; did you mean sdp.ring_max?"),
+    ("[sdp]\nring_min = 2", ":2: sdp.ring_min: must be a whole number from 3 to 4096"),
+    ("[sdp]\nring_max = 3", ":2: sdp.ring_max: is 3, which is below sdp.ring_min (4)"),
+    ("[sdp]\nbuffer_bytes = '16 parsecs'", ":2: sdp.buffer_bytes: must be a number of bytes"),
+    ("[sdp]\nsrq = 'no'", ":2: sdp.srq: must be true or false"),
+    ("[sdp\n", ":1: "),
+    ("server.listen = ['3128']", ":1: server.listen: "),
+    ("[[access.rules]]\naction = 'deny'\ndomain = ['a']", ":3: access.rules.domain: unknown key; did you mean domains?"),
+    ("[[access.rules]]\naction = 'deny'\nusers = ['a']", "access.password_file must be set"),
+    ("[[access.rules]]\naction = 'deny'\ndomains_file = 'bad.toml'", "bad.toml:1: the line is not a domain"),
+    ("access.password_file = 'missing'", "missing: No such file"),
+    ("upstream.routes = [{ parents = ['x'] }]", 'no parent is named "x"'),
+])
+def test_a_bad_config_names_file_line_and_key(tmp, text, message):
+    (tmp / "bad.toml").write_text(text)
+    for command in [["check"], []]:
+        error = run(SDPROXY, *command, "--config", tmp / "bad.toml", status=2).stderr
+        assert error.startswith(f"sdproxy: {tmp}/bad.toml:") and message in error
+
+
+def test_check_shows_no_password():
+    assert "sesame" not in run(SDPROXY, "check", "--set", "upstream.parents=[{url='http://a.test:1', user='u', password='sesame'}]").stdout
+
+
+def test_a_listener_that_cannot_work_stops_the_start(proxy):
+    def start(*settings):
+        return run(SDPROXY, "--set=admin.listen=off", *(f"--set={one}" for one in settings), status=1).stderr
+
+    assert "Address already in use" in start(f"server.listen={proxy.endpoint}")
+    assert "there is no interface nowhere0" in start("server.listen=nowhere0:3128")
+    if not os.path.exists("/dev/infiniband"):
+        assert "sdproxy doctor" in start(f"server.listen=127.0.0.1:{free_port()}", "server.transports=verbs")
+        assert proxy.log().count("verbs is off") == 1
+
+
+def test_the_manual_has_every_metric():
+    declared = set(re.findall(r'\{"((?:sdproxy|process)_\w+)"', (ROOT / "metrics/table.hpp").read_text()))
+    assert set(re.findall(r"^\| `(\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)) == declared

@@ -1,0 +1,103 @@
+"""What an operator installs: the dashboard, the alerts, the status page, the manifests and the C++ package."""
+
+import json
+import os
+import subprocess
+import urllib.parse
+import urllib.request
+
+import pytest
+import yaml
+from support.env import RELEASE, ROOT, eventually, free_port, run
+from support.load import ab, hold
+
+pytestmark = [pytest.mark.local, pytest.mark.unsanitized]
+
+
+def test_every_dashboard_query_has_data_in_a_real_prometheus(start_proxy, nginx, tmp):
+    proxy, port = start_proxy(), free_port()
+    hold(proxy, 10)
+    config = (ROOT / "etc/prometheus/prometheus.yml").read_text().replace("9328", str(proxy.admin_port)).replace("15s", "1s")
+    (tmp / "prometheus.yml").write_text(config.replace("alerts.yml", str(ROOT / "etc/prometheus/alerts.yml")))
+    prometheus = subprocess.Popen(["prometheus", f"--config.file={tmp}/prometheus.yml", f"--storage.tsdb.path={tmp}/data", f"--web.listen-address=127.0.0.1:{port}"])
+    panels = json.loads((ROOT / "etc/grafana/dashboard.json").read_text())["panels"]
+    queries = [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+
+    def has_data(query):
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/api/v1/query?query={urllib.parse.quote(query)}") as reply:
+            return any(series["value"][1] != "NaN" for series in json.load(reply)["data"]["result"])
+
+    def all_have_data_under_load():
+        ab(proxy, nginx.url("/cached/1k"), 20, 20000)
+        return all(map(has_data, queries))
+
+    try:
+        eventually(lambda: run("curl", "-sf", f"http://127.0.0.1:{port}/-/ready", status=None).returncode == 0)
+        assert len(queries) > 10 and eventually(all_have_data_under_load, 40)
+    finally:
+        prometheus.kill()
+        prometheus.wait()
+
+
+# For each alert: series that start healthy and go bad after ten minutes, and the labels that it then has.
+GOING_BAD = {
+    "SdproxyDown": ({'up{job="sdproxy"}': "1x9 0x20"}, {"job": "sdproxy"}),
+    "SdproxyLostVerbs": ({'sdproxy_listening{transport="verbs"}': "1x9 0x20"}, {"transport": "verbs"}),
+    "SdproxyRefusing": ({"sdproxy_connections_refused_total": "0x9 1+1x20"}, {}),
+    "SdproxyBudgetNearlySpent": ({"sdproxy_budget_reserved_bytes": "50x9 95x20", "sdproxy_budget_limit_bytes": "100x30"}, {}),
+    "SdproxyDescriptorsNearlySpent": ({'process_open_fds{job="sdproxy"}': "50x9 95x20", 'process_max_fds{job="sdproxy"}': "100x30"}, {"job": "sdproxy"}),
+    "SdproxyUpstreamErrors": ({'sdproxy_requests_total{code="200"}': "0+100x30", 'sdproxy_requests_total{code="502"}': "0x9 0+20x20"}, {}),
+    "SdproxyParentDown": ({"sdproxy_parent_up": "1x9 0x20"}, {}),
+    "SdproxyLogDropping": ({"sdproxy_access_log_dropped_lines_total": "0x9 1+1x20"}, {}),
+    "SdproxyReloadRejected": ({'sdproxy_config_reloads_total{result="rejected"}': "0x14 1x15"}, {"result": "rejected"}),
+}
+
+
+def test_each_alert_is_quiet_and_then_fires(tmp):
+    alerts = ROOT / "etc/prometheus/alerts.yml"
+    cases = []
+    for rule in yaml.safe_load(alerts.read_text())["groups"][0]["rules"]:
+        series, labels = GOING_BAD[rule["alert"]]
+        assert all(f'"{name.split("{")[0]}"' in (ROOT / "metrics/table.hpp").read_text() for name in series if not name.startswith("up"))
+        firing = [{"exp_labels": labels, "exp_annotations": rule["annotations"]}]
+        cases.append({"interval": "1m", "input_series": [{"series": name, "values": values} for name, values in series.items()],
+                      "alert_rule_test": [{"eval_time": time, "alertname": rule["alert"], "exp_alerts": wanted} for time, wanted in [("8m", []), ("25m", firing)]]})
+    (tmp / "cases.yml").write_text(json.dumps({"rule_files": [str(alerts)], "tests": cases}))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp / "cases.yml").stdout
+
+
+def test_the_status_page_in_chromium(start_proxy, nginx, tmp):
+    proxy = start_proxy()
+    hold(proxy, 12, nginx.url("/1k"))
+    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    page = run("chromium", "--headless", *quiet, *(["--no-sandbox"] if os.geteuid() == 0 else []), f"--user-data-dir={tmp}", "--virtual-time-budget=3000",
+               "--dump-dom", f"http://127.0.0.1:{proxy.admin_port}/").stdout
+    assert ">ready</span>" in page and "<td>local</td><td>12</td>" in page and "<td>up to 4</td><td>12</td>" in page
+    assert page.count("<td>0 / 4</td>") == 10 and "//" not in "".join(line for line in page.splitlines() if "src=" in line or "href=" in line)
+
+
+def test_the_manifests_set_only_variables_that_we_accept():
+    containers = [yaml.safe_load((ROOT / "etc/kubernetes/daemonset.yaml").read_text())["spec"]["template"]["spec"]["containers"][0],
+                  yaml.safe_load((ROOT / "etc/kubernetes/sidecar.yaml").read_text())["spec"]["initContainers"][1]]
+    environments = [{one["name"]: one["value"] for one in container["env"]} for container in containers]
+    environments.append(yaml.safe_load((ROOT / "etc/compose.yaml").read_text())["services"]["sdproxy"]["environment"])
+    for name, value in (pair for environment in environments for pair in environment.items()):
+        assert value in run(RELEASE / "bin/sdproxy", "check", env={name: value}).stdout
+        assert name in run(RELEASE / "bin/sdproxy", "check", env={name: "not valid"}, status=2).stderr
+
+
+def test_the_installed_copy_works_and_builds_the_example(tmp):
+    run("cmake", "--install", RELEASE, "--prefix", tmp)
+    (tmp / "etc/sdproxy/sdproxy.toml").write_text("# edited")
+    run("cmake", "--install", RELEASE, "--prefix", tmp)
+    assert (tmp / "etc/sdproxy/sdproxy.toml").read_text() == "# edited"
+    assert run(tmp / "bin/sdp-run", "printenv", "LD_PRELOAD").stdout.startswith(str(tmp))
+    assert f"ExecStart={tmp}/bin/sdproxy\n" in (tmp / "lib/systemd/system/sdproxy.service").read_text()
+    for page in tmp.glob("share/man/*/*"):
+        assert run("man", "--warnings", "-l", page).stderr == ""
+    complete = f"source {tmp}/share/bash-completion/completions/sdproxy; _sdproxy {tmp}/bin/sdproxy sdp.ring --set; echo ${{COMPREPLY[*]}}"
+    assert run("bash", "-c", complete).stdout == "sdp.ring_min= sdp.ring_max=\n"
+    run("cmake", "-S", ROOT / "examples/echo", "-B", tmp / "echo", f"-DCMAKE_PREFIX_PATH={tmp}")
+    run("cmake", "--build", tmp / "echo", timeout=240)
+    text = "long " * 20000
+    assert run(tmp / "echo/echo", f"127.0.0.1:{free_port()}", text).stdout == f"local: {text}\n"

@@ -1,0 +1,105 @@
+// The parts of the fabrics that need no device and no peer.
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <deque>
+#include <random>
+
+#include "sdp/local/ring.hpp"
+#include "sdp/preload/rules.hpp"
+#include "sdp/protocol/wire.hpp"
+#include "sdp/verbs/pool.hpp"
+
+namespace sdp {
+namespace {
+
+TEST(Greeting, SurvivesEncodingAndPadding) {
+  EXPECT_TRUE(rc::check([](bool ipv6, bool shared, std::uint16_t port, std::uint32_t seed) {
+    const wire::Greeting hello{.ring = *rc::gen::inRange<std::uint16_t>(3, 5000),
+                               .buffer_bytes = *rc::gen::inRange(1024U, 1U << 20),
+                               .port = port,
+                               .ipv6 = ipv6,
+                               .shared = shared,
+                               .seed = seed};
+    const auto encoded = wire::encode_greeting(wire::Mid::Hello, hello);
+    RC_ASSERT(wire::decode_greeting(wire::Mid::Hello, {encoded.data.data(), encoded.data.size()}) == hello);
+    RC_ASSERT(!wire::decode_greeting(wire::Mid::HelloAck, encoded.bytes()));
+  }));
+}
+
+TEST(Greeting, HasTheStandardLayout) {
+  const auto encoded =
+      wire::encode_greeting(wire::Mid::Hello, {.ring = 4, .buffer_bytes = 0x4000, .port = 0x1234});
+  const Bytes standard("\0\0\0\4\0\0\0\x20\0\0\0\0\0\0\0\0\x22\x40\0\1\0\0\x40\0\0\0\x40\0\x12\x34\0\0", 32);
+  EXPECT_EQ(encoded.bytes().substr(0, 32), standard);
+  EXPECT_FALSE(
+      wire::decode_greeting(wire::Mid::Hello, standard).value_or(wire::Greeting{.shared = true}).shared);
+  EXPECT_FALSE(wire::decode_greeting(wire::Mid::Hello, standard.substr(0, 31)));
+}
+
+TEST(LocalRing, DeliversEveryMessageAcrossManyWraps) {
+  local::RingControl control{};
+  alignas(8) std::array<char, 1024> data{};
+  local::RingWriter writer(control, data);
+  local::RingReader reader(control, data);
+  std::deque<std::string> in_flight;
+  std::mt19937 random(1);
+  std::size_t delivered = 0;
+  for (int step = 0; step < 200000; ++step) {
+    const std::size_t least = 1 + (random() % 200);
+    if (const Buffer room =
+            random() % 2 == 0 ? writer.reserve(least, least + (random() % 50), random() % 2 * 128) : Buffer{};
+        !room.empty()) {
+      ASSERT_GE(room.size(), least);
+      in_flight.emplace_back(room.size(), static_cast<char>(step)).copy(room.data(), room.size());
+      writer.commit(room.size());
+    }
+    if (random() % 3 == 0) writer.publish();
+    if (const Bytes message = random() % 2 == 0 && reader.refresh() ? reader.next() : Bytes{};
+        !message.empty()) {
+      ASSERT_EQ(message, in_flight.front());
+      in_flight.pop_front();
+      ++delivered;
+    }
+    if (random() % 3 == 0) reader.release();
+  }
+  EXPECT_GT(delivered, 30000U);
+  EXPECT_FALSE(reader.broken() || writer.broken());
+}
+
+TEST(Pool, RunsOnWhatItCanPin) {
+  std::size_t lockable = std::size_t{5} * 16384;
+  verbs::Pool pool(16384, 1000, [&lockable](Buffer slab) -> std::optional<verbs::Pool::Registration> {
+    if (slab.size() > lockable) return std::nullopt;
+    lockable -= slab.size();
+    return verbs::Pool::Registration{7, nullptr};
+  });
+  EXPECT_FALSE(pool.ensure(100));
+  ASSERT_EQ(pool.free(), 5U);
+  verbs::Block* block = pool.take();
+  EXPECT_EQ(block->key, 7U);
+  pool.give(*block);
+  EXPECT_EQ(pool.free(), pool.total());
+}
+
+TEST(Rules, FirstMatchWinsWhateverTheFileLooksLike) {
+  using preload::Role;
+  using preload::Use;
+  preload::Rules rules;
+  const auto problems = rules.read(
+      "\xEF\xBB\xBF# comment\r\n\r\n USE Tcp connect w?et *:80-90 \r\nuse sdp client other *:*\r\nuse udp "
+      "client * *:*\r\n"
+      "use sdp client * 10.0.0.0/8:*\nlog min-level 7 destination file a.log",
+      "wget");
+  EXPECT_EQ(problems, std::vector<std::string>{"5: the word after use must be sdp, tcp or both"});
+  const auto at = [](const char* text) { return Address::parse(text).value_or(Address{}); };
+  EXPECT_EQ(rules.use_for(Role::Client, at("10.1.1.1:80")), Use::Tcp);
+  EXPECT_EQ(rules.use_for(Role::Client, at("10.1.1.1:91")), Use::Sdp);
+  EXPECT_EQ(rules.use_for(Role::Client, at("11.1.1.1:91")), Use::Both);
+  EXPECT_EQ(rules.use_for(Role::Server, at("10.1.1.1:80")), Use::Both);
+  EXPECT_EQ(rules.log_level, 7);
+  EXPECT_EQ(rules.log_file, "a.log");
+}
+
+}  // namespace
+}  // namespace sdp

@@ -1,0 +1,10 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+int main(int argc, char** argv) {
+  setenv("RC_PARAMS", "seed=1 max_success=300",
+         0);  // The same cases on every run, unless the caller says otherwise.
+  testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}
