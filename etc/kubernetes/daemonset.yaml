@@ -1,0 +1,37 @@
+# One proxy on each node, on its RDMA device. Push the image to your registry, and name it here.
+# The resource name is the one that your RDMA device plugin advertises.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: sdproxy
+spec:
+  selector:
+    matchLabels: {app: sdproxy}
+  template:
+    metadata:
+      labels: {app: sdproxy}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9328"}
+    spec:
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      automountServiceAccountToken: false
+      containers:
+        - name: sdproxy
+          image: sdproxy:0.1.0
+          env:
+            - {name: SDPROXY_SERVER_WORKERS, value: "2"}
+          ports:
+            - {name: proxy, containerPort: 3128}
+            - {name: admin, containerPort: 9328}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+          resources:
+            requests: {cpu: "1", memory: 512Mi}
+            limits: {memory: 4Gi, rdma/hca_shared_devices_a: 1}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,35 @@
+groups:
+  - name: sdproxy
+    rules:
+      - alert: SdproxyDown
+        expr: up{job="sdproxy"} == 0
+        for: 2m
+        annotations: {summary: The proxy does not answer.}
+      - alert: SdproxyLostVerbs
+        expr: sdproxy_listening{transport="verbs"} == 0 and max_over_time(sdproxy_listening{transport="verbs"}[1d]) == 1
+        for: 2m
+        annotations: {summary: The proxy no longer listens on RDMA. Run sdproxy doctor.}
+      - alert: SdproxyRefusing
+        expr: increase(sdproxy_connections_refused_total[5m]) > 0
+        annotations: {summary: Connections are being refused. The log names the limit to raise.}
+      - alert: SdproxyBudgetNearlySpent
+        expr: sdproxy_budget_reserved_bytes / sdproxy_budget_limit_bytes > 0.9
+        for: 5m
+        annotations: {summary: Raise sdp.memory_bytes_max before connections are refused.}
+      - alert: SdproxyDescriptorsNearlySpent
+        expr: process_open_fds{job="sdproxy"} / process_max_fds > 0.9
+        for: 5m
+        annotations: {summary: Raise the limit on open files.}
+      - alert: SdproxyUpstreamErrors
+        expr: sum by (job, instance) (rate(sdproxy_requests_total{code=~"50[234]"}[5m])) / sum by (job, instance) (rate(sdproxy_requests_total[5m])) > 0.05
+        for: 5m
+        annotations: {summary: More than one request in twenty fails upstream.}
+      - alert: SdproxyParentDown
+        expr: avg_over_time(sdproxy_parent_up[5m]) < 0.5
+        annotations: {summary: A parent is being passed over.}
+      - alert: SdproxyLogDropping
+        expr: increase(sdproxy_access_log_dropped_lines_total[5m]) > 0
+        annotations: {summary: The access log's disk is full or its pipe is stuck.}
+      - alert: SdproxyReloadRejected
+        expr: increase(sdproxy_config_reloads_total{result="rejected"}[15m]) > 0
+        annotations: {summary: The config on disk is bad and the old one is still in force.}
