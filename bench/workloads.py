@@ -1,0 +1,104 @@
+"""The rows of the side-by-side benchmark. Each checks every reply's status and length, and raises if one is wrong."""
+
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from support.env import run
+
+
+@dataclass(frozen=True)
+class Load:
+    proxy: str
+    url: str
+    size: int
+    seconds: int
+    env: dict[str, str]
+    speaks_connect: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    requests: float
+    seconds: float
+    p99_ms: float = 0
+
+
+class WrongReply(Exception):
+    pass
+
+
+def number(pattern: str, text: str) -> float:
+    found = re.search(pattern, text)
+    if not found:
+        raise WrongReply(text[-200:].strip())
+    return float(found[1])
+
+
+def ab(*options: str) -> Callable[[Load], Outcome]:
+    def apply(load: Load) -> Outcome:
+        with tempfile.NamedTemporaryFile("r") as percentiles:
+            result = run("ab", "-q", *options, "-t", load.seconds, "-n", 5_000_000, "-e", percentiles.name, "-X", load.proxy, load.url, env=load.env, status=None)
+            out = result.stdout + result.stderr
+            if number(r"Failed requests: +(\d+)", out) or "Non-2xx" in out or number(r"Document Length: +(\d+)", out) != load.size:
+                raise WrongReply("failed requests")
+            return Outcome(number(r"Complete requests: +(\d+)", out), number(r"Time taken for tests: +([\d.]+)", out), number(r"\n99,([\d.]+)", percentiles.read()))
+
+    return apply
+
+
+def wrk(connections: int) -> Callable[[Load], Outcome]:
+    def apply(load: Load) -> Outcome:
+        with tempfile.NamedTemporaryFile("w") as script:
+            script.write(f"""wrk.path = "{load.url}"
+                wrk.headers["Host"] = "{load.url.split('/')[2]}"
+                function done(s, latency)
+                  local e = s.errors
+                  print("result", s.requests, s.duration, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout, s.bytes)
+                end""")
+            script.flush()
+            out = run("wrk", "-t1", f"-c{connections}", f"-d{2 * load.seconds}", "--timeout=30", "-s", script.name, f"http://{load.proxy}", env=load.env).stdout
+        requests, microseconds, p99, errors, received = map(float, out.split("result")[1].split())
+        if errors or not requests or received < requests * load.size:
+            raise WrongReply(f"{errors:.0f} errors in {requests:.0f} requests")
+        return Outcome(requests, microseconds / 1e6, p99 / 1000)
+
+    return apply
+
+
+def tunnel(load: Load) -> Outcome:
+    """Counts each MiB as a request. A peer that has no CONNECT is a plain TCP relay."""
+    repeats = 16 * load.seconds
+    way = ["-p", "-x", load.proxy] if load.speaks_connect else ["--connect-to", f"::{load.proxy}"]
+    out = run("curl", "-sf", *way, "-o", "/dev/null", "-w", "%{size_download} %{time_total}\n", f"{load.url}?[1-{repeats}]", env=load.env, status=None).stdout
+    rows = [line.split() for line in out.splitlines()]
+    if [int(size) for size, _ in rows] != [load.size] * repeats:
+        raise WrongReply("a short download")
+    return Outcome(repeats * load.size / (1 << 20), sum(float(seconds) for _, seconds in rows))
+
+
+@dataclass(frozen=True)
+class Workload:
+    key: str
+    title: str
+    path: str
+    apply: Callable[[Load], Outcome]
+    decided_by: str = "cpu_us"
+    without: tuple[str, ...] = ()
+
+
+NO_CACHE = ("tinyproxy",)
+ALL_PEERS = ("HAProxy", "nginx", "Traffic Server", "Squid", "tinyproxy")
+WORKLOADS = [
+    Workload("hit", "1 KiB cache hit, keep-alive", "/cached/1k", ab("-k", "-c100"), without=NO_CACHE),
+    Workload("hit-new", "1 KiB cache hit, a new connection each", "/cached/1k", ab("-c100"), without=NO_CACHE),
+    Workload("forward", "1 KiB forwarded, keep-alive", "/1k", ab("-k", "-c100")),
+    Workload("forward-new", "1 KiB forwarded, a new connection each", "/1k", ab("-c100")),
+    Workload("bulk", "1 MiB forwarded", "/1m", ab("-k", "-c8")),
+    Workload("tunnel", "CONNECT tunnel, each MiB", "/64m", tunnel, without=("nginx",)),
+    Workload("latency", "1 KiB cache hit, 5,000 connections", "/cached/1k", wrk(5000), "p99_ms", NO_CACHE),
+    Workload("ab300", "ab -c 300 -X, cacheable 1 KiB", "/cached/1k", ab("-c300"), "per_second", ("HAProxy", "nginx", "Traffic Server", "tinyproxy")),
+    Workload("few", "1 KiB cache hit, 100 connections", "/cached/1k", wrk(100), without=ALL_PEERS),
+    Workload("many", "1 KiB cache hit, 10,000 connections", "/cached/1k", wrk(10000), without=ALL_PEERS),
+]
