@@ -23,10 +23,12 @@ def tree_resident_bytes(pid: int) -> int:
     return resident_bytes(pid) + sum(tree_resident_bytes(int(child)) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
 
 
-def sample(workload: Workload, pid: int, load: Load) -> dict[str, float]:
-    before = cpu_seconds(pid)
+def sample(workload: Workload, pid: int, load: Load, origin_pid: int) -> dict[str, float]:
+    before, origin_before = cpu_seconds(pid), cpu_seconds(origin_pid)
     outcome = workload.apply(load)
     cpu = cpu_seconds(pid) - before
+    if "cached" in workload.path and cpu_seconds(origin_pid) - origin_before > 0.02 * outcome.seconds:
+        raise WrongReply("these were not cache hits")
     figures = [outcome.requests / outcome.seconds, cpu / outcome.requests * 1e6, outcome.p99_ms, tree_resident_bytes(pid) / (1 << 20), cpu / outcome.seconds]
     return dict(zip(FIGURES, figures))
 
@@ -47,7 +49,7 @@ def compare(workload: Workload, contenders: list[Contender], origin: Any, core: 
             loads[contender.name] = pid, load
         for name, (pid, load) in list(loads.items()) * options.rounds:
             try:
-                samples[name].append(sample(workload, pid, load))
+                samples[name].append(sample(workload, pid, load, origin.process.pid))
             except WrongReply as error:
                 results[name] = {"error": str(error)}
     for name, runs in samples.items():

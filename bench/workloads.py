@@ -48,17 +48,20 @@ def ab(*options: str) -> Callable[[Load], Outcome]:
     return apply
 
 
-def wrk(connections: int) -> Callable[[Load], Outcome]:
+def wrk(connections: int, keep_alive: bool = True, stretch: int = 1) -> Callable[[Load], Outcome]:
+    """For most rows, because ab speaks HTTP/1.0, which HAProxy's cache does not serve."""
+
     def apply(load: Load) -> Outcome:
         with tempfile.NamedTemporaryFile("w") as script:
             script.write(f"""wrk.path = "{load.url}"
                 wrk.headers["Host"] = "{load.url.split('/')[2]}"
+                {"" if keep_alive else 'wrk.headers["Connection"] = "close"'}
                 function done(s, latency)
                   local e = s.errors
                   print("result", s.requests, s.duration, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout, s.bytes)
                 end""")
             script.flush()
-            out = run("wrk", "-t1", f"-c{connections}", f"-d{2 * load.seconds}", "--timeout=30", "-s", script.name, f"http://{load.proxy}", env=load.env).stdout
+            out = run("wrk", "-t1", f"-c{connections}", f"-d{stretch * load.seconds}", "--timeout=30", "-s", script.name, f"http://{load.proxy}", env=load.env).stdout
         requests, microseconds, p99, errors, received = map(float, out.split("result")[1].split())
         if errors or not requests or received < requests * load.size:
             raise WrongReply(f"{errors:.0f} errors in {requests:.0f} requests")
@@ -91,14 +94,14 @@ class Workload:
 NO_CACHE = ("tinyproxy",)
 ALL_PEERS = ("HAProxy", "nginx", "Traffic Server", "Squid", "tinyproxy")
 WORKLOADS = [
-    Workload("hit", "1 KiB cache hit, keep-alive", "/cached/1k", ab("-k", "-c100"), without=NO_CACHE),
-    Workload("hit-new", "1 KiB cache hit, a new connection each", "/cached/1k", ab("-c100"), without=NO_CACHE),
-    Workload("forward", "1 KiB forwarded, keep-alive", "/1k", ab("-k", "-c100")),
-    Workload("forward-new", "1 KiB forwarded, a new connection each", "/1k", ab("-c100")),
+    Workload("hit", "1 KiB cache hit, keep-alive", "/cached/1k", wrk(100), without=NO_CACHE),
+    Workload("hit-new", "1 KiB cache hit, a new connection each", "/cached/1k", wrk(100, keep_alive=False), without=NO_CACHE),
+    Workload("forward", "1 KiB forwarded, keep-alive", "/1k", wrk(100)),
+    Workload("forward-new", "1 KiB forwarded, a new connection each", "/1k", wrk(100, keep_alive=False)),
     Workload("bulk", "1 MiB forwarded", "/1m", ab("-k", "-c8")),
     Workload("tunnel", "CONNECT tunnel, each MiB", "/64m", tunnel, without=("nginx",)),
-    Workload("latency", "1 KiB cache hit, 5,000 connections", "/cached/1k", wrk(5000), "p99_ms", NO_CACHE),
+    Workload("latency", "1 KiB cache hit, 5,000 connections", "/cached/1k", wrk(5000, stretch=2), "p99_ms", NO_CACHE),
     Workload("ab300", "ab -c 300 -X, cacheable 1 KiB", "/cached/1k", ab("-c300"), "per_second", ("HAProxy", "nginx", "Traffic Server", "tinyproxy")),
     Workload("few", "1 KiB cache hit, 100 connections", "/cached/1k", wrk(100), without=ALL_PEERS),
-    Workload("many", "1 KiB cache hit, 10,000 connections", "/cached/1k", wrk(10000), without=ALL_PEERS),
+    Workload("many", "1 KiB cache hit, 10,000 connections", "/cached/1k", wrk(10000, stretch=3), without=ALL_PEERS),
 ]

@@ -29,6 +29,7 @@ class Engine : Pinned {
   void stop_accepting(Acceptor& acceptor);
 
   void set_time(TimePoint now) { hub_.now = now; }
+  [[nodiscard]] TimePoint now() const { return hub_.now; }
   // Receives a batch, calls observers and sends. False if nothing happened.
   bool turn();
 

@@ -69,7 +69,7 @@ struct Counters {
   std::uint64_t ring_grows = 0;
   std::uint64_t ring_shrinks = 0;
   std::uint64_t bytes_copied_out = 0;
-  std::uint64_t bytes_read_remotely = 0;
+
   std::uint64_t send_requests = 0;
   std::uint64_t receive_requests = 0;
   std::uint64_t doorbells = 0;

@@ -20,7 +20,7 @@ Address resolve_endpoint(const std::string& text) {
 
 Answer ask(const Address& address, Transport transport, Bytes request) {
   sdp::Budget budget;
-  Loop loop(sdp::Settings::for_client(), budget, {});
+  Loop loop(sdp::Settings::for_client(), budget);
   std::unique_ptr<Channel> channel;
   if (transport == Transport::Tcp) {
     channel = TcpChannel::connect(loop, address);

@@ -11,9 +11,9 @@ constexpr auto kSweepSpacing = std::chrono::milliseconds(25);
 constexpr int kActorsForEachFlush = 64;
 }  // namespace
 
-Loop::Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll)
+Loop::Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll, bool owns_thread)
     : io_(std::make_unique<boost::asio::io_context>(1)),
-      driver_(*io_, {std::move(settings), &budget, busy_poll, this}),
+      driver_(*io_, {std::move(settings), &budget, busy_poll, this, owns_thread}),
       poller_(driver_.poller()),
       engine_(driver_.engine()),
       budget_(budget),
@@ -26,28 +26,30 @@ void Loop::run() {
   io_->run();
 }
 
-void Loop::stop() { io_->stop(); }
+void Loop::stop() {
+  io_->stop();
+  driver_.interrupt();
+}
 
 void Loop::post(std::function<void()> function) {
   boost::asio::post(*io_, [this, function = std::move(function)] {
-    now_ = Clock::now();
-    engine_.set_time(now_);
+    engine_.set_time(Clock::now());
     function();
     driver_.schedule();
   });
+  driver_.interrupt();
 }
 
 std::int64_t Loop::unix_ms() const {
-  if (now_ - calendar_read_at_ > std::chrono::seconds(1)) {
-    calendar_read_at_ = now_;
+  if (now() - calendar_read_at_ > std::chrono::seconds(1)) {
+    calendar_read_at_ = now();
     calendar_offset_ = std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
   }
-  return std::chrono::duration_cast<std::chrono::milliseconds>(now_.time_since_epoch() + calendar_offset_)
+  return std::chrono::duration_cast<std::chrono::milliseconds>(now().time_since_epoch() + calendar_offset_)
       .count();
 }
 
 bool Loop::run(TimePoint now) {
-  now_ = now;
   if (now >= next_sweep_) sweep();
   if (ready_.empty()) return false;
   // Those woken meanwhile wait for the next turn, so that a busy transfer cannot keep new requests out.
@@ -64,14 +66,14 @@ void Loop::sweep() {
   next_sweep_ = kNever;
   for (auto at = timed_.begin(); at != timed_.end();) {
     Actor& actor = *at++;
-    if (actor.deadline_ <= now_) actor.wake();
-    if (actor.deadline_ <= now_ || actor.deadline_ == kNever) {
+    if (actor.deadline_ <= now()) actor.wake();
+    if (actor.deadline_ <= now() || actor.deadline_ == kNever) {
       actor.timed_hook_.unlink();
     } else {
       next_sweep_ = std::min(next_sweep_, actor.deadline_);
     }
   }
-  next_sweep_ = std::max(next_sweep_, now_ + kSweepSpacing);
+  next_sweep_ = std::max(next_sweep_, now() + kSweepSpacing);
 }
 
 }  // namespace proxy

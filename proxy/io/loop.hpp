@@ -40,7 +40,8 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
  public:
   static constexpr std::size_t kScratchBytes = std::size_t{64} * 1024;
 
-  Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll);
+  // With `owns_thread`, context() takes no work but what post() gives it.
+  Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll = {}, bool owns_thread = false);
   ~Loop();
 
   void run();
@@ -54,7 +55,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   sdp::Budget& budget() { return budget_; }
   PipePool& pipes() { return pipes_; }
   // As of the start of this turn.
-  [[nodiscard]] TimePoint now() const { return now_; }
+  [[nodiscard]] TimePoint now() const { return engine_.now(); }
   [[nodiscard]] std::int64_t unix_ms() const;
   [[nodiscard]] std::time_t unix_seconds() const { return unix_ms() / 1000; }
   // Borrowed between two waits, never across one: the first for bytes read, the second for bytes decoded.
@@ -75,7 +76,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   PipePool pipes_;
   sdp::List<Actor, &Actor::ready_hook_> ready_;
   sdp::List<Actor, &Actor::timed_hook_> timed_;
-  TimePoint now_ = Clock::now();
+
   TimePoint next_sweep_ = kNever;
   mutable TimePoint calendar_read_at_;
   mutable Duration calendar_offset_{};

@@ -17,7 +17,7 @@ void hold_signals(bool held) {
 }
 
 Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
-    : sources_(std::move(sources)), loop_(engine_settings(*config), shared_.budget, {}) {
+    : sources_(std::move(sources)), loop_(engine_settings(*config), shared_.budget) {
   apply(config);
   for (unsigned index = 0; index < config->server.workers; ++index)
     workers_.push_back(std::make_unique<Worker>(shared_, config, index));

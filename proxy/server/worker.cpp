@@ -23,7 +23,7 @@ sdp::Settings engine_settings(const Config& config) {
 }
 
 Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, unsigned index)
-    : loop_(engine_settings(*config), common.budget, config->sdp.busy_poll),
+    : loop_(engine_settings(*config), common.budget, config->sdp.busy_poll, true),
       shared(common),
       resolver(loop_, config->dns),
       logins(loop_, common.passwords),

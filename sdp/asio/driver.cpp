@@ -1,5 +1,7 @@
 #include "sdp/asio/driver.hpp"
 
+#include <sys/eventfd.h>
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
@@ -20,7 +22,10 @@ class Driver::Loop : public std::enable_shared_from_this<Loop>, Pinned {
         tenant_(options.tenant),
         spin_(options.busy_poll),
         readiness_(context, poller.fd()),
-        timer_(context) {}
+        timer_(context),
+        interruption_(options.owns_thread ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1) {
+    if (interruption_) poller.add(interruption_.get(), EPOLLIN | EPOLLET, on_interruption_);
+  }
 
   ~Loop() {
     readiness_.release();
@@ -34,6 +39,10 @@ class Driver::Loop : public std::enable_shared_from_this<Loop>, Pinned {
 
   void schedule() {
     if (!std::exchange(scheduled_, true)) boost::asio::post(io, resume(&Loop::scheduled_));
+  }
+
+  void interrupt() const {
+    if (interruption_) eventfd_write(interruption_.get(), 1);
   }
 
  private:
@@ -62,7 +71,7 @@ class Driver::Loop : public std::enable_shared_from_this<Loop>, Pinned {
 
   bool turn(TimePoint now) {
     engine.set_time(now);
-    bool worked = poller.run() > 0;
+    bool worked = poller.dispatch() > 0;
     worked |= engine.turn();
     if (tenant_ != nullptr) worked |= tenant_->run(now);
     engine.flush();
@@ -75,15 +84,21 @@ class Driver::Loop : public std::enable_shared_from_this<Loop>, Pinned {
 
   void run() {
     const TimePoint start = Clock::now();
-    for (TimePoint now = start; now - start < kSlice; now = Clock::now()) {
+    for (int timeout_ms = 0;;) {
+      poller.collect(std::exchange(timeout_ms, 0));
+      const TimePoint now = Clock::now();
       if (turn(now)) {
         spin_.on_wait(now - last_work_);
         last_work_ = now;
       }
       const bool spinning = engine.has_links() && now - last_work_ < spin_.allowance();
-      if (!spinning && deadline() > now && engine.arm()) return sleep();
+      if (interruption_ ? std::exchange(interrupted_, false) : now - start >= kSlice) return schedule();
+      if (spinning || deadline() <= now || !engine.arm()) continue;
+      if (!interruption_) return sleep();
+      const auto left = std::chrono::ceil<std::chrono::milliseconds>(
+          std::min<Duration>(deadline() - now, std::chrono::hours(1)));
+      timeout_ms = static_cast<int>(std::max<long>(left.count(), 0));
     }
-    schedule();
   }
 
   void sleep() {
@@ -106,7 +121,10 @@ class Driver::Loop : public std::enable_shared_from_this<Loop>, Pinned {
   SpinPolicy spin_;
   boost::asio::posix::stream_descriptor readiness_;
   boost::asio::steady_timer timer_;
+  UniqueFd interruption_;
+  Poller::Callback on_interruption_{[this] { interrupted_ = true; }};
   TimePoint last_work_;
+  bool interrupted_ = false;
   bool scheduled_ = false;
   bool waiting_ = false;
   bool timing_ = false;
@@ -123,6 +141,7 @@ Poller& Driver::poller() { return loop_->poller; }
 Engine& Driver::engine() { return loop_->engine; }
 
 void Driver::schedule() { loop_->schedule(); }
+void Driver::interrupt() { loop_->interrupt(); }
 
 void Driver::on_operation_started() {
   ++loop_->operations;

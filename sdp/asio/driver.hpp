@@ -30,6 +30,9 @@ class Driver : Pinned {
     Budget* budget = nullptr;  // Unset: no ceiling.
     Duration busy_poll{};      // How long to spin before sleeping, under load only.
     Tenant* tenant = nullptr;  // With one, the io_context never runs out of work.
+    // Sleep in our own epoll set, which saves two system calls for each wake-up. The io_context's other
+    // handlers then run only after interrupt().
+    bool owns_thread = false;
   };
 
   explicit Driver(boost::asio::io_context& io);
@@ -41,6 +44,8 @@ class Driver : Pinned {
   Engine& engine();
   // Call after using the engine from a handler of your own, so that what was written leaves.
   void schedule();
+  // May be called from any thread.
+  void interrupt();
   // While any operation is counted, io_context::run() does not return.
   void on_operation_started();
   void on_operation_finished();

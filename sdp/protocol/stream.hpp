@@ -125,7 +125,7 @@ class Stream : Pinned {
   bool connected_ : 1 = false;
   bool must_open_ : 1 = false;
   bool must_ack_resize_ : 1 = false;
-  bool must_decline_advert_ : 1 = false;
+
   bool shut_down_ : 1 = false;
   bool finished_ : 1 = false;
   bool peer_finished_ : 1 = false;

@@ -20,15 +20,13 @@ enum class Mid : std::uint8_t {
   HelloAck = 0x01,
   DisConn = 0x02,
   AbortConn = 0x03,
-  SendSm = 0x04,
-  RdmaRdCompl = 0x06,
-  SrcAvailCancel = 0x08,
+
   ChRcvBuf = 0x0B,
   ChRcvBufAck = 0x0C,
   Open = 0x40,  // Shared links only, like the next two.
   Allow = 0x41,
   Refuse = 0x42,
-  SrcAvail = 0xFE,
+
   Data = 0xFF,
 };
 

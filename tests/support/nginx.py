@@ -32,7 +32,7 @@ class Nginx:
             daemon off; pid {self.root}/pid; worker_processes {workers}; worker_rlimit_nofile 19000;
             events {{ worker_connections 19000; }}
             http {{
-              access_log off; sendfile on; keepalive_requests 100000000; client_max_body_size 0; {temporary}
+              access_log off; sendfile on; tcp_nopush on; keepalive_requests 100000000; client_max_body_size 0; {temporary}
               server {{
                 listen {self.endpoint} backlog=16384; listen 127.0.0.1:{self.tls_port} ssl;
                 ssl_certificate {self.certificate}; ssl_certificate_key {self.root}/key.pem;
