@@ -86,6 +86,7 @@ global
   nbthread 1
   maxconn 6000
   maxpipes 2000
+  tune.pipesize 262144
 cache bench
   total-max-size 64
   max-age 86400
@@ -93,7 +94,7 @@ listen proxy
   bind 127.0.0.1:{setup.port}
   {"mode tcp" if setup.tunnel else "mode http"}
   {"" if setup.tunnel else "http-reuse always"}
-  option splice-auto
+  option splice-response
   timeout client 60s
   timeout server 60s
   timeout connect 10s

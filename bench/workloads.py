@@ -96,8 +96,8 @@ ALL_PEERS = ("HAProxy", "nginx", "Traffic Server", "Squid", "tinyproxy")
 WORKLOADS = [
     Workload("hit", "1 KiB cache hit, keep-alive", "/cached/1k", wrk(100), without=NO_CACHE),
     Workload("hit-new", "1 KiB cache hit, a new connection each", "/cached/1k", wrk(100, keep_alive=False), without=NO_CACHE),
-    Workload("forward", "1 KiB forwarded, keep-alive", "/1k", wrk(100)),
-    Workload("forward-new", "1 KiB forwarded, a new connection each", "/1k", wrk(100, keep_alive=False)),
+    Workload("forward", "1 KiB forwarded, keep-alive", "/1k", wrk(100), without=("tinyproxy",)),
+    Workload("forward-new", "1 KiB forwarded, a new connection each", "/1k", ab("-c100")),
     Workload("bulk", "1 MiB forwarded", "/1m", ab("-k", "-c8")),
     Workload("tunnel", "CONNECT tunnel, each MiB", "/64m", tunnel, without=("nginx",)),
     Workload("latency", "1 KiB cache hit, 5,000 connections", "/cached/1k", wrk(5000, stretch=2), "p99_ms", NO_CACHE),

@@ -36,6 +36,9 @@ endforeach()
 
 foreach(part asio base engine protocol)
   set_target_properties(sdp_${part} PROPERTIES EXPORT_NAME ${part})
+  if(SDPROXY_LTO AND NOT SDPROXY_SANITIZE)
+    target_compile_options(sdp_${part} PRIVATE -ffat-lto-objects)  # So that any compiler can link them.
+  endif()
   install(TARGETS sdp_${part} EXPORT sdp-targets COMPONENT dev)
 endforeach()
 install(DIRECTORY sdp TYPE INCLUDE COMPONENT dev FILES_MATCHING PATTERN *.hpp REGEX "/sdp/(local|preload|tools|verbs)$" EXCLUDE)

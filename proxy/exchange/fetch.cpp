@@ -164,6 +164,11 @@ bool Exchange::take_response_head() {
     return fail(http::bad_reply("the origin switched protocols unasked"));
   if (response_.status == 407 && parent() != nullptr)
     return fail(http::bad_reply("the parent " + parent()->name + " refused our credentials"));
+  // These schemes log in the connection, not the request, so no other client may have it next.
+  const Bytes credentials = request_.get(Name::Authorization);
+  for (const Bytes scheme : {"NTLM", "Negotiate"}) {
+    response_.keep_alive &= !http::equals_ignoring_case(credentials.substr(0, scheme.size()), scheme);
+  }
   if (!response_.is_interim()) return true;
   if (request_.minor_version >= 1) {
     out_.clear();

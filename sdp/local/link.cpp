@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t kSharedRingBytes = std::size_t{512} * 1024;
 constexpr std::size_t kPlainRingBytes = std::size_t{64} * 1024;
+// Few enough that their replies usually fit in the other ring.
+constexpr std::size_t kRequestsAtOnce = 128;
 // A busy thread never arms, so it stops polling a link that stays silent for this many turns.
 constexpr std::uint32_t kEmptyPollsMax = 4096;
 // Doorbells are edge-triggered, and read only in bulk, well before they could fill the socket.
@@ -112,7 +114,7 @@ void LocalLink::on_events(std::uint32_t events) {
   if (!is_open()) return;
   if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) == 0) return wake();
   // What the peer wrote before it went is still in the ring.
-  if (reader_.refresh()) take_messages(SIZE_MAX);
+  if (reader_.refresh()) take_messages(SIZE_MAX, SIZE_MAX);
   close(stream_count() == 0 ? 0 : ECONNRESET);
 }
 
@@ -131,7 +133,7 @@ bool LocalLink::fall_asleep() {
   }
   if (waits_for_room_) out_->writer_waits.store(1);
   in_->reader_asleep.store(1);
-  if (reader_.refresh() || room_returned()) {
+  if ((!congested() && reader_.refresh()) || room_returned()) {
     in_->reader_asleep.store(0, std::memory_order_relaxed);
     return false;
   }
@@ -151,7 +153,7 @@ bool LocalLink::room_returned() {
 
 bool LocalLink::poll() {
   const bool has_room = room_returned();
-  const bool has_messages = reader_.refresh();
+  const bool has_messages = !congested() && reader_.refresh();
   if (!has_room && !has_messages) {
     if (++empty_polls_ >= kEmptyPollsMax) fall_asleep();
     return false;
@@ -162,14 +164,14 @@ bool LocalLink::poll() {
     on_room();
   }
   // A part of the ring at a time, so that the writer can refill one part while we read the next.
-  if (has_messages) take_messages(segment_.ring_bytes() / 4);
+  if (has_messages) take_messages(segment_.ring_bytes() / 4, is_client() ? SIZE_MAX : kRequestsAtOnce);
   if (writer_.broken()) on_protocol_error("the peer damaged the shared ring");
   return true;
 }
 
-void LocalLink::take_messages(std::size_t bytes_max) {
+void LocalLink::take_messages(std::size_t bytes_max, std::size_t count) {
   fabric_.lending.enqueue(*this);
-  while (is_open() && reader_.unreleased() < bytes_max) {
+  for (; count > 0 && is_open() && reader_.unreleased() < bytes_max; --count) {
     const Bytes message = reader_.next();
     if (message.empty()) break;
     on_message(message);

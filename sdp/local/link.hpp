@@ -40,7 +40,7 @@ class LocalLink final : public Link, Poller::Handler {
   void start();
   void wake();
   void ring_doorbell();
-  void take_messages(std::size_t bytes_max);
+  void take_messages(std::size_t bytes_max, std::size_t count);
   [[nodiscard]] bool room_returned();
 
   LocalFabric& fabric_;

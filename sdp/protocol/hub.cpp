@@ -21,6 +21,8 @@ bool Hub::dispatch() {
   if (ready.empty()) return false;
   while (Stream* stream = ready.dequeue()) {
     const unsigned events = std::exchange(stream->events_, 0);
+    // The line must move on even if this one writes nothing.
+    if (stream->called_ && stream->link_ != nullptr) stream->link_->mark_dirty();
     if (stream->observer_ != nullptr) stream->observer_->on_stream_events(events);
   }
   return true;

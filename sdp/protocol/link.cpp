@@ -12,6 +12,7 @@ using wire::Mid;
 
 // Above this a frame is bulk, and waits its turn; below, it may use the room that bulk must leave.
 constexpr std::size_t kSmallFrameBytes = 2048;
+constexpr int kCalledAtOnce = 32;
 constexpr std::size_t kFrameBytesMax = std::size_t{128} * 1024;
 // A peer that provokes resets and never reads them is not worth more memory than this.
 constexpr std::size_t kResetsMax = 1 << 17;
@@ -156,16 +157,17 @@ Buffer Link::reserve_payload(Stream& stream, std::size_t wanted) {
   const std::size_t prefix = prefix_bytes();
   wanted = std::min<std::size_t>(wanted, shared() ? kFrameBytesMax : terms_.unit);
   const bool bulk = wanted > kSmallFrameBytes;
-  Buffer room;
-  // A stream that still waits in line may not overtake; one that was just called has left the line.
-  if (is_open() && !(bulk && stream.turn_hook.is_linked())) {
-    const std::size_t least = std::min({wanted, kSmallFrameBytes, std::size_t{terms_.unit}});
-    room = reserve(prefix + least, prefix + wanted, bulk);
-  }
-  if (room.data() == nullptr) {
-    wait_for_turn(stream);
+  if (auto& ahead = lines_[bulk ? 1 : 0].streams; !ahead.empty() && !stream.called_) {
+    ahead.enqueue(stream);
     return {};
   }
+  const std::size_t least = std::min({wanted, kSmallFrameBytes, std::size_t{terms_.unit}});
+  const Buffer room = is_open() ? reserve(prefix + least, prefix + wanted, bulk) : Buffer{};
+  if (room.data() == nullptr) {
+    wait_for_room(stream, bulk);
+    return {};
+  }
+  stream.called_ = false;
   frame_ = room.data();
   return room.subspan(prefix);
 }
@@ -204,11 +206,28 @@ void Link::mark_dirty(Stream& stream) {
 }
 
 void Link::on_room() {
-  // Everyone is called, but the line turns by one, so that each stream in turn goes first.
-  Stream* const first = turns_.dequeue();
-  while (Stream* stream = turns_.dequeue()) stream->notify(Stream::kWritable);
-  if (first != nullptr) first->notify(Stream::kWritable);
+  for (Line& line : lines_) line.blocked = false;
   mark_dirty();
+}
+
+void Link::wait_for_room(Stream& stream, bool bulk) {
+  Line& line = lines_[bulk ? 1 : 0];
+  line.blocked = true;
+  if (stream.turn_hook.is_linked()) return;
+  // One that was called for nothing keeps its place.
+  stream.called_ ? line.streams.push_front(stream) : line.streams.push_back(stream);
+  stream.called_ = false;
+}
+
+// A few at a time, because waking thousands for the room of a hundred costs more than the sending.
+void Link::call_next_in_line() {
+  for (Line& line : lines_) {
+    for (int count = 0; count < kCalledAtOnce && !line.blocked && !line.streams.empty(); ++count) {
+      Stream& stream = *line.streams.dequeue();
+      stream.called_ = true;
+      stream.notify(Stream::kWritable);
+    }
+  }
 }
 
 void Link::reset(Stream& stream, Mid mid, int error) {
@@ -240,6 +259,7 @@ void Link::remove(Stream& stream, int error) {
     return close(0);
   }
   streams_.erase(stream.id_);
+  if (stream.called_) mark_dirty();
   stream.detach(error);
   if (!streams_.empty()) return;
   since_ = hub_.now;
@@ -277,7 +297,9 @@ void Link::flush() {
   if (!is_open()) return;
   static_cast<void>(send_due());  // What found no room is tried again from on_room().
   dirty_hook.unlink();
-  if (is_open()) transmit();
+  if (!is_open()) return;
+  transmit();
+  call_next_in_line();
 }
 
 TimePoint Link::expiry() const {

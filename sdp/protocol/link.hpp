@@ -108,6 +108,8 @@ class Link : Pinned {
   // `message` must stay valid until the hub settles.
   void on_message(Bytes message);
   void on_room();
+  // Even small replies are waiting for room. A server then does best to leave new requests where they are.
+  [[nodiscard]] bool congested() const { return !client_ && !lines_[0].streams.empty(); }
   void on_protocol_error(const char* what);
   void mark_dirty();
 
@@ -120,6 +122,11 @@ class Link : Pinned {
   friend class Hub;
   friend class Stream;
   enum class State : std::uint8_t { Connecting, Open, Closed };
+  // Streams that wait to write, served in order so that none starves.
+  struct Line {
+    List<Stream, &Stream::turn_hook> streams;
+    bool blocked = false;  // Until the fabric says that it has room.
+  };
   struct Reset {
     std::uint32_t stream;
     wire::Mid mid;
@@ -133,7 +140,9 @@ class Link : Pinned {
   void commit_frame(std::uint32_t stream, wire::Header header, std::size_t body_bytes);
   [[nodiscard]] bool send_link_frame(std::uint32_t stream, wire::Mid mid, Bytes body);
   [[nodiscard]] bool send_open(Stream& stream);
-  void wait_for_turn(Stream& stream) { turns_.enqueue(stream); }
+  // After the fabric had no room for the stream.
+  void wait_for_room(Stream& stream, bool bulk);
+  void call_next_in_line();
   void mark_dirty(Stream& stream);
   void reset(Stream& stream, wire::Mid mid, int error);
   void queue_reset(std::uint32_t stream, wire::Mid mid);
@@ -156,8 +165,8 @@ class Link : Pinned {
 
   boost::unordered_flat_map<std::uint32_t, Stream*> streams_;  // Shared.
   Stream* only_ = nullptr;                                     // Plain.
-  StreamPtr unannounced_;  // Plain, server side: made at Hello, handed over once established.
-  List<Stream, &Stream::turn_hook> turns_;
+  StreamPtr unannounced_;      // Plain, server side: made at Hello, handed over once established.
+  std::array<Line, 2> lines_;  // Small frames, then bulk.
   List<Stream, &Stream::dirty_hook> dirty_streams_;
   std::vector<Reset> resets_;
   char* frame_ = nullptr;  // Where the frame last reserved begins.

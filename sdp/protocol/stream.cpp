@@ -62,6 +62,7 @@ void Stream::release() {
     return;
   }
   released_ = true;
+  turn_hook.unlink();
   wants_credit_ = false;
   shutdown();
   link_->on_released();
@@ -114,7 +115,7 @@ void Stream::consume(std::size_t count) {
 Buffer Stream::reserve(std::size_t wanted) {
   if (link_ == nullptr || shut_down_) return {};
   if (must_open_ && !link_->send_open(*this)) {
-    link_->wait_for_turn(*this);
+    link_->wait_for_room(*this, false);
     return {};
   }
   must_open_ = false;

@@ -132,6 +132,7 @@ class Stream : Pinned {
   bool wants_credit_ : 1 = false;
   bool peer_starved_ : 1 = false;
   bool released_ : 1 = false;
+  bool called_ : 1 = false;  // Its turn on the link has come.
 };
 
 }  // namespace sdp

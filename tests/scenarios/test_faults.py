@@ -137,13 +137,25 @@ def test_two_devices_at_once(far_proxy, nginx):
 @pytest.mark.guest
 def test_keep_alive_finds_a_dead_link_and_service_returns_with_it(far_proxy, origin, nginx):
     with download(far_proxy, origin, *ACROSS) as transfer:
-        run("ip", "link", "set", "v1", "down")
+        # The cut is a wrong MAC address, so frames vanish as they do past a dead switch. Taking the interface down
+        # instead makes sends fail, after which this kernel's Soft-RoCE device completes no handshake again.
+        neighbours = [("198.51.100.2", "dev", "v0"), ("198.51.100.1", "dev", "v1")]
+        for neighbour in neighbours:
+            run("ip", "neighbour", "replace", *neighbour, "lladdr", "02:00:00:00:00:01", "nud", "permanent")
         try:
             far_proxy.await_metric("connections", 0)
         finally:
-            run("ip", "link", "set", "v1", "up")
-            run("ip", "route", "replace", "198.51.100.1", "dev", "v1", "table", "101")
+            for neighbour in neighbours:
+                run("ip", "neighbour", "delete", *neighbour)
         assert transfer.curl.wait(PATIENCE) == 56
+    assert_recovers(far_proxy, nginx, *ACROSS)
+
+
+@pytest.mark.guest
+def test_a_port_that_goes_down_and_returns(far_proxy, nginx):
+    run("ip", "link", "set", "v0", "down")
+    assert "state DOWN" in run("rdma", "link", "show", "rxe1/1").stdout
+    run("sh", "-c", "ip link set v0 up && ip route replace 198.51.100.2 dev v0 table 100")
     assert_recovers(far_proxy, nginx, *ACROSS)
 
 

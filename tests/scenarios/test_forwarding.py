@@ -144,6 +144,11 @@ def test_max_forwards_counts_down_and_stops_here(proxy, origin):
     assert "X-A: b" in echo and "secret" not in echo and origin.is_undisturbed()
 
 
+def test_a_connection_that_ntlm_logged_in_is_not_pooled(proxy, origin):
+    proxy.get(origin.url(), {"Authorization": "NTLM token"})
+    assert origin.expect()[1].respond().is_closed()
+
+
 def test_an_ipv6_literal(proxy):
     with Origin("::1") as origin:
         client = proxy.get(origin.url())

@@ -262,6 +262,18 @@ TEST(SharedLink, AllowanceIsRenewedAndTheBudgetRefuses) {
   EXPECT_EQ(streams.front()->error(), 0);
 }
 
+TEST(SharedLink, ANewcomerDoesNotOvertakeThoseWhoWait) {
+  Pair pair(small_settings(true), small_settings(true), 1, 0);
+  const std::array streams{pair.open(), pair.open(), pair.open()};
+  pair.run_until_silent();
+  ASSERT_EQ(write(*streams[0], "fills the link"), 14U);
+  ASSERT_EQ(write(*streams[1], "waits"), 0U);
+  pair.client.deliver_to(pair.server);
+  EXPECT_EQ(write(*streams[2], "comes later"), 0U);
+  pair.client_hub.flush();
+  EXPECT_EQ(write(*streams[1], "waits"), 5U);
+}
+
 TEST(SharedLink, APeerThatDoesNotOfferGetsPlainSdp) {
   const Pair pair(small_settings(true), small_settings(false), 8, 0);
   EXPECT_FALSE(pair.client.shared());
