@@ -1,6 +1,11 @@
 """The proxy's resident memory for each idle keep-alive connection, and how much of it the metrics explain."""
 
 import contextlib
+import ctypes
+import os
+import signal
+import socket
+import struct
 import subprocess
 import sys
 import time
@@ -54,23 +59,23 @@ def slope(origin: Any, title: str, env: dict[str, str], counts: tuple[int, int],
 
 
 def rsockets(count: int = 100) -> None:
-    """An accepting process under rdma-core's own preload library."""
-    env = environment("tcp") | {"LD_PRELOAD": str(next(Path("/usr/lib").glob("*/rsocket/librspreload.so")))}
-    address = (HOST, free_port())
-    accept = f"import socket; s = socket.socket(); s.bind({address}); s.listen(); print(flush=True); held = []\nwhile 1: held.append(s._accept()); print(flush=True)"
-    connect = f"import socket; held = [socket.socket() for _ in range({2 * count})]\nfor one in held: one.connect({address}); input()"
-    server = subprocess.Popen([sys.executable, "-Sc", accept], env=env, stdout=subprocess.PIPE)
-    assert server.stdout and server.stdout.readline()
-    client = subprocess.Popen([sys.executable, "-Sc", connect], env=env, stdin=subprocess.PIPE, bufsize=0)
-    assert client.stdin
+    """Idle rsockets, rdma-core's own socket library, on the accepting side."""
+    library = ctypes.CDLL("librdmacm.so.1")
+    port = free_port()
+    address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4s8x", port, socket.inet_aton(HOST))
+    if (client := os.fork()) == 0:
+        for _ in range(count + 1):
+            while library.rconnect(one := library.rsocket(socket.AF_INET, socket.SOCK_STREAM, 0), address, len(address)) != 0:
+                library.rclose(one)
+        signal.pause()
+    listener = library.rsocket(socket.AF_INET, socket.SOCK_STREAM, 0)
+    assert library.rbind(listener, address, len(address)) == library.rlisten(listener, count) == 0
     sizes = []
-    for _ in range(2 * count - 1):
-        server.stdout.readline()
-        sizes.append(resident_bytes(server.pid))
-        client.stdin.write(b"\n")
-    for process in (client, server):
-        process.kill()
-    show("rsockets, bytes each", {"resident": (sizes[-1] - sizes[-1 - count]) / count})
+    for _ in range(count + 1):
+        assert library.raccept(listener, None, None) >= 0
+        sizes.append(resident_bytes(os.getpid()))
+    os.kill(client, signal.SIGKILL)
+    show("rsockets, bytes each", {"resident": (sizes[-1] - sizes[0]) / count})
 
 
 def main() -> None:
@@ -80,8 +85,9 @@ def main() -> None:
             slope(origin, "tcp", environment("tcp"), (500, 5000))
         else:
             slope(origin, "a queue pair each", environment(FABRIC, shared=False), (500, 5000))
-            rsockets()
         slope(origin, "shared links", environment(FABRIC), (500, 50000), processes=5)
+    if FABRIC == "verbs":
+        rsockets()
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ struct Visit {
 
 void serve(const std::shared_ptr<Visit>& visit) {
   visit->limit.async_wait([weak = std::weak_ptr(visit)](ErrorCode error) {
-    if (const auto late = weak.lock(); late && !error) late->socket.close(error);
+    if (const auto late = weak.lock(); late && !error) late->socket.close();
   });
   asio::async_read_until(visit->socket, asio::dynamic_buffer(visit->text, kHeadBytesMax), "\r\n\r\n",
                          [visit](ErrorCode error, std::size_t) {

@@ -51,7 +51,6 @@ class [[nodiscard]] Task {
 
   [[nodiscard]] bool await_ready() const { return handle_.done(); }
   void await_suspend(std::coroutine_handle<> caller) const { handle_.promise().caller = caller; }
-  // NOLINTNEXTLINE(modernize-use-nodiscard): some callers go on whatever the result.
   bool await_resume() const { return handle_.promise().result; }
 
  private:

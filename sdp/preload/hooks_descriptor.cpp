@@ -174,7 +174,7 @@ EXPORT int dprintf(int fd, const char* format, ...) {
   return result;
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE compiles these calls to.
+// What _FORTIFY_SOURCE compiles these calls to.
 EXPORT int __vdprintf_chk(int fd, int flag, const char* format, va_list arguments) {
   bridge_descriptor(fd);
   return REAL(__vdprintf_chk)(fd, flag, format, arguments);
@@ -187,4 +187,3 @@ EXPORT int __dprintf_chk(int fd, int flag, const char* format, ...) {
   va_end(arguments);
   return result;
 }
-// NOLINTEND(bugprone-reserved-identifier)

@@ -187,7 +187,7 @@ EXPORT ssize_t splice(int from, loff_t* from_offset, int to, loff_t* to_offset, 
   return REAL(splice)(from, from_offset, to, to_offset, size, flags);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE compiles these calls to.
+// What _FORTIFY_SOURCE compiles these calls to.
 EXPORT ssize_t __read_chk(int fd, void* buffer, size_t size, size_t capacity) {
   if (size > capacity) __chk_fail();
   return read(fd, buffer, size);
@@ -202,4 +202,3 @@ EXPORT ssize_t __recvfrom_chk(int fd, void* buffer, size_t size, size_t capacity
 EXPORT ssize_t __recv_chk(int fd, void* buffer, size_t size, size_t capacity, int flags) {
   return __recvfrom_chk(fd, buffer, size, capacity, flags, nullptr, nullptr);
 }
-// NOLINTEND(bugprone-reserved-identifier)

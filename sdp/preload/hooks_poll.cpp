@@ -156,7 +156,7 @@ EXPORT int pselect(int count, fd_set* read, fd_set* write, fd_set* except, const
                            : REAL(pselect)(count, read, write, except, timeout, signals);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE compiles these calls to.
+// What _FORTIFY_SOURCE compiles these calls to.
 EXPORT int __poll_chk(pollfd* fds, nfds_t count, int timeout_ms, size_t capacity) {
   if (capacity / sizeof *fds < count) __chk_fail();
   return poll(fds, count, timeout_ms);
@@ -167,4 +167,3 @@ EXPORT int __ppoll_chk(pollfd* fds, nfds_t count, const timespec* timeout, const
   if (capacity / sizeof *fds < count) __chk_fail();
   return ppoll(fds, count, timeout, signals);
 }
-// NOLINTEND(bugprone-reserved-identifier)

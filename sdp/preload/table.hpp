@@ -40,7 +40,7 @@ class File : public boost::intrusive_ref_counter<File, boost::thread_unsafe_coun
 inline constexpr int kDescriptorsMax = 1 << 20;
 
 enum class Owner : std::uint8_t { Program, Tracked, Library, LibraryAndChild };
-extern std::atomic<Owner> owners[kDescriptorsMax];  // NOLINT(*-avoid-c-arrays): must need no constructor.
+extern std::atomic<Owner> owners[kDescriptorsMax];  // Must need no constructor.
 // Set while this thread runs our code, whose own calls must go straight to the C library.
 extern constinit thread_local bool inside __attribute__((tls_model("initial-exec")));
 

@@ -68,15 +68,15 @@ Device::Device(Hub& hub, Poller& poller, Context context)
       poller_(poller),
       context_(std::move(context)),
       domain_(ibv_alloc_pd(context_.get())),
-      pool_(
-          hub.settings.buffer_bytes, blocks_max(hub.settings, *context_),
-          [this](Buffer slab) -> std::optional<Pool::Registration> {
-            MemoryRegion region(ibv_reg_mr(domain_.get(), slab.data(), slab.size(), IBV_ACCESS_LOCAL_WRITE));
-            if (region) return Pool::Registration{region->lkey, std::move(region)};
-            ++hub_.counters.registration_failures;
-            warn_of_scarcity();
-            return std::nullopt;
-          }),
+      pool_(hub.settings.buffer_bytes, blocks_max(hub.settings, *context_),
+            [this](Buffer slab) -> std::optional<Pool::Registration> {
+              MemoryRegion region(
+                  ibv_reg_mr(domain_.get(), slab.data(), slab.size(), unsigned{IBV_ACCESS_LOCAL_WRITE}));
+              if (region) return Pool::Registration{region->lkey, std::move(region)};
+              ++hub_.counters.registration_failures;
+              warn_of_scarcity();
+              return std::nullopt;
+            }),
       unused_since_(hub.now) {}
 
 bool Device::start() {

@@ -14,7 +14,7 @@ constexpr std::uint32_t kSharedSendDepth = 127;
 constexpr std::uint32_t kSharedInlineBytes = 192;
 constexpr std::uint16_t kSharedPrivateRing = 32;
 // What a provider maps for a queue pair, measured on Soft-RoCE. Verbs has no call that tells.
-constexpr std::size_t kPlainQueueBytes = 8192 + 512;
+constexpr std::size_t kPlainQueueBytes = 4096 + 1024;
 constexpr std::size_t kSharedQueueBytes = std::size_t{68} * 1024;
 constexpr std::uint8_t kRetryForEver = 7;
 // Not 7, which Soft-RoCE takes to mean for ever here too, so that a dead peer would never be found.
