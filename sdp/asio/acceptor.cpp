@@ -26,7 +26,7 @@ Acceptor::~Acceptor() {
 
 void Acceptor::start_accept(Stream& stream, boost::asio::any_completion_handler<void(ErrorCode)> handler) {
   target_ = &stream;
-  on_accept_ = std::move(handler);
+  on_accept_.swap(handler);
   driver_.on_operation_started();
   hand_over();
 }

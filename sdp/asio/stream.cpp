@@ -72,19 +72,19 @@ Stream::~Stream() = default;
 void Stream::start_connect(const Route& route, boost::asio::any_completion_handler<void(ErrorCode)> handler) {
   driver_->engine().set_time(Clock::now());
   state_->adopt(driver_->engine().connect(route));
-  state_->on_connect = std::move(handler);
+  state_->on_connect.swap(handler);
   state_->start();
 }
 
 void Stream::start_read(const Vector& into, Handler handler) {
   state_->into = into;
-  state_->on_read = std::move(handler);
+  state_->on_read.swap(handler);
   state_->start();
 }
 
 void Stream::start_write(const Vector& from, Handler handler) {
   state_->from = from;
-  state_->on_write = std::move(handler);
+  state_->on_write.swap(handler);
   state_->start();
 }
 
