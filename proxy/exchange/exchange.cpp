@@ -55,7 +55,8 @@ Task Exchange::answer() {
   if (is_cacheable_request()) co_return co_await answer_with_cache();
   const bool answered = co_await fetch();
   if (!answered) co_return false;
-  if (request_.is_connect() ? response_.status / 100 <= 2 : response_.status == 101)
+  // A direct CONNECT has no reply, and response_ still holds an earlier request's status.
+  if (request_.is_connect() ? parent() == nullptr || response_.status / 100 == 2 : response_.status == 101)
     co_return co_await tunnel();
   invalidate();
   if (start_storing()) co_return co_await serve_stored();

@@ -79,7 +79,9 @@ Address Stream::peer_address() const {
 }
 
 Address Stream::own_address() const {
-  return link_->is_client() ? link_->own_address().with_port(client_port_) : link_->own_address();
+  // A queue pair of its own has a real port, which is the one that the server sees.
+  const bool labelled = link_->is_client() && (link_->shared() || link_->transport() == Transport::Local);
+  return labelled ? link_->own_address().with_port(client_port_) : link_->own_address();
 }
 
 std::size_t Stream::memory_bytes() const {

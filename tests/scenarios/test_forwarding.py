@@ -127,6 +127,13 @@ def test_a_tunnel_carries_early_bytes_and_half_close(proxy, origin):
     assert (client.head().status, client.read()) == (200, b"late" * 20000)
 
 
+def test_a_tunnel_owes_nothing_to_the_request_before_it(proxy, origin):
+    client = proxy.get(origin.url())
+    origin.serve(404)
+    client.message()
+    assert client.request("CONNECT", origin.endpoint).head().status == 200
+
+
 @pytest.mark.plain
 def test_a_reset_crosses_a_tunnel(proxy, origin):
     client = proxy.connect().request("CONNECT", origin.endpoint)

@@ -125,7 +125,7 @@ def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin,
         if direction == "upload":
             client.request("POST", origin.url(), {"Content-Length": 1 << 30}, None)
         else:
-            client.get(nginx.url("/64m"))
+            client.get(f"http://127.0.0.1:{nginx.small_buffer_port}/64m")
         client.socket.setblocking(False)
     block, progress = bytes(1 << 16), []
 

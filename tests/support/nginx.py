@@ -20,7 +20,7 @@ class Nginx:
         self.folder = tempfile.TemporaryDirectory()
         self.root = Path(self.folder.name)
         self.root.chmod(0o777)
-        self.port, self.tls_port = port or free_port(), free_port()
+        self.port, self.tls_port, self.small_buffer_port = port or free_port(), free_port(), free_port()
         self.endpoint = f"127.0.0.1:{self.port}"
         for name, size in {"10": 10, "1k": 1024, "1m": 1 << 20}.items():
             (self.root / name).write_bytes(PATTERN[:size])
@@ -35,6 +35,7 @@ class Nginx:
               access_log off; sendfile on; tcp_nopush on; keepalive_requests 100000000; client_max_body_size 0; {temporary}
               server {{
                 listen {self.endpoint} backlog=16384; listen 127.0.0.1:{self.tls_port} ssl;
+                listen 127.0.0.1:{self.small_buffer_port} backlog=16384 sndbuf=64k;
                 ssl_certificate {self.certificate}; ssl_certificate_key {self.root}/key.pem;
                 root {self.root}; autoindex on;
                 location / {{ add_header Cache-Control no-store; dav_methods PUT; }}
