@@ -91,8 +91,9 @@ bool VerbsFabric::arm() {
 }
 
 void VerbsFabric::tick() {
-  const auto expired = [this](const auto& device) { return device->expiry() <= hub_.now; };
-  if (std::erase_if(devices_, expired) != 0) refresh_devices();
+  const bool any_lost = std::ranges::any_of(devices_, &Device::lost);
+  std::erase_if(devices_, [this](const auto& device) { return device->expiry() <= hub_.now; });
+  if (any_lost) refresh_devices();
   for (const auto& device : devices_) hub_.wake_by(device->expiry());
 }
 

@@ -162,12 +162,13 @@ def test_a_port_that_goes_down_and_returns(far_proxy, nginx):
 @pytest.mark.guest
 def test_a_device_removed_and_added_again(start_proxy, origin, nginx):
     # A device of its own, because Soft-RoCE cannot be removed from under a process that has it open, as pytest has the others.
-    add_device = ["rdma", "link", "add", "rxe9", "type", "rxe", "netdev", "d9"]
-    run("sh", "-c", "ip link add d9 type dummy && ip address add 198.18.9.1/24 dev d9 && ip link set d9 up")
+    n = 5 + SHARED_LINKS  # Both runs share one guest.
+    add_device = ["rdma", "link", "add", f"rxe{n}", "type", "rxe", "netdev", f"d{n}"]
+    run("sh", "-c", f"ip link add d{n} type dummy && ip address add 198.18.{n}.1/24 dev d{n} && ip link set d{n} up")
     run(*add_device)
-    proxy = start_proxy(host="198.18.9.1")
+    proxy = start_proxy(host=f"198.18.{n}.1")
     with download(proxy, origin) as transfer:
-        run("rdma", "link", "delete", "rxe9")
+        run("rdma", "link", "delete", f"rxe{n}")
         assert transfer.curl.wait(PATIENCE) == 56
     proxy.await_metric("listening", 0, transport="verbs")
     run(*add_device)

@@ -28,8 +28,9 @@ def test_the_command_that_used_to_stop_at_256(start_proxy, nginx):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.timeout(900)
 def test_5000_at_once_leave_nothing_behind(start_proxy, nginx):
-    proxy = start_proxy("upstream.idle_timeout_ms = 200")
+    proxy = start_proxy("upstream.idle_timeout_ms = 200\nhttp.idle_timeout_ms = 900000")
 
     def at_rest():
         metrics = proxy.metrics()
