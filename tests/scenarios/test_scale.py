@@ -112,10 +112,14 @@ def test_a_spent_budget_refuses_the_new_and_keeps_the_old(start_proxy, nginx):
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("direction", ["upload", "download"])
+@pytest.mark.timeout(900)
 def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin, direction):
     # A local link that carries one stream has its own rings, which the budget also pays for.
     budget = (128 if SHARED_LINKS or TRANSPORT != "local" else 400) << 20
-    proxy = start_proxy(f"sdp.memory_bytes_max = {budget}")
+    # Filling 2,000 emulated queue pairs' rings takes minutes, so there the buffers are small, and the budget with them.
+    buffer_bytes = 2048 if IN_GUEST and not SHARED_LINKS else 16384
+    budget -= 2000 * 2 * (16384 - buffer_bytes)
+    proxy = start_proxy(f"sdp.memory_bytes_max = {budget}\nsdp.buffer_bytes = {buffer_bytes}\nhttp.idle_timeout_ms = 900000")
     origin.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     origin.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)  # Or the kernel would buffer megabytes for each.
     nginx.large_file()
@@ -139,7 +143,7 @@ def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin,
         progress.append(sum(row["bytes_sent"] + row["bytes_received"] for row in rows))
         return sum(row["state"] == "busy" for row in rows) == 2000 and progress[-3:] == progress[-1:] * 3
 
-    eventually(stalled, 240)
+    eventually(stalled, 600)
     metrics = proxy.metrics()
     assert metrics("process_resident_memory_bytes") - before < budget and metrics("budget_reserved_bytes") <= budget
     if TRANSPORT != "tcp":
