@@ -13,6 +13,7 @@ def at_rest(proxy: Any) -> dict[str, float]:
     metrics = proxy.metrics()
     if metrics("connections") or metrics("sdp_links") or metrics("upstream_idle_connections"):
         return {}
+    metrics = proxy.metrics()  # A scrape is not one instant.
     return {"descriptors": metrics("process_open_fds"), **{state: metrics("sdp_memory_bytes", state=state) for state in ["posted", "held"]}}
 
 
@@ -23,5 +24,6 @@ with Nginx() as origin, sdproxy("upstream.idle_timeout_ms = 1000") as server:
         before = eventually(lambda: at_rest(server))
         rates = [ab(server, origin.url("/1k"), 5000, 5000, env=env) for _ in range(10)]
         show(f"{title}: ten runs with no failed request; requests a second", {"least": min(rates), "most": max(rates)})
-        assert eventually(lambda: at_rest(server)) == before
+        after = eventually(lambda: at_rest(server))
+        assert after == before, (before, after)
         show("back where they began", before)

@@ -49,7 +49,9 @@ void Connection::act() {
 }
 
 std::size_t Connection::memory_bytes() const {
-  return sizeof *this + channel_->memory_bytes() + (exchange != nullptr ? exchange->memory_bytes() : 0);
+  constexpr std::size_t kAllocatorBytes = 32;  // Its headers, on this object and the channel.
+  return sizeof *this + kAllocatorBytes + channel_->memory_bytes() +
+         (exchange != nullptr ? exchange->memory_bytes() : 0);
 }
 
 }  // namespace proxy

@@ -35,7 +35,8 @@ def test_5000_at_once_leave_nothing_behind(start_proxy, nginx):
     def at_rest():
         metrics = proxy.metrics()
         busy = metrics("connections") + metrics("sdp_links") + metrics("upstream_idle_connections") + metrics("sdp_memory_bytes", state="held")
-        return not busy and metrics("budget_reserved_bytes") == 0 and (metrics("process_open_fds"), metrics("sdp_memory_bytes", state="posted"))
+        # A scrape is not one instant, so descriptors are counted by the next.
+        return not busy and metrics("budget_reserved_bytes") == 0 and (proxy.metric("process_open_fds"), metrics("sdp_memory_bytes", state="posted"))
 
     ab(proxy, nginx.url("/1k"), 4, 20, env=client_env(LIBSDP_SHARE_LINKS="0"))  # So that every worker opens the device.
     before = eventually(at_rest)
