@@ -12,7 +12,10 @@ void start() {
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
 }
 
-void stop() { spdlog::shutdown(); }
+void stop() {
+  const auto logger = spdlog::default_logger();  // Freed only once its thread has been joined.
+  spdlog::shutdown();
+}
 void set_level(const std::string& level) { spdlog::set_level(spdlog::level::from_str(level)); }
 
 void debug(Bytes text) { spdlog::debug(text); }

@@ -42,8 +42,11 @@ def python(code, *arguments):
 
 
 def test_random_calls_give_the_same_results_as_tcp():
-    runtime = [line.split()[2] for line in run("ldd", BUILD / "bin/differential").stdout.splitlines() if "libasan" in line or "libtsan" in line]
+    runtime = [line.split()[2] for line in run("ldd", BUILD / "bin/differential").stdout.splitlines() if "libasan" in line]
+    # ASan must load first. TSan must not: it cannot see our lock from inside its own poll().
     env = {"LD_PRELOAD": ":".join([*runtime, str(BUILD / "lib/libsdp.so")])}
+    # TSan would install its own handlers through our sigaction(), before it is ready to run instrumented code.
+    env["TSAN_OPTIONS"] = "halt_on_error=1:handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
     out = run_client(BUILD / "bin/differential", HOST, free_port(), free_port(sdp=True), 0, 25 if IN_GUEST else 300, env=env).stdout
     assert out == "no difference\n"
 
