@@ -122,8 +122,11 @@ void Link::stop_accepting() {
 void Link::close(int error) {
   if (is_closed()) return;
   state_ = State::Closed;
-  if (error != 0 && stream_count() > 0 && error != ECONNABORTED) ++hub_.counters.link_failures;
-  trace(error == 0 ? "closed" : std::strerror(error));
+  // A peer that said DisConn on every stream and then left has not failed.
+  bool cut = false;
+  for_each_stream([&cut](const Stream& stream) { cut |= !stream.peer_finished_; });
+  if (cut && error != 0 && error != ECONNABORTED) ++hub_.counters.link_failures;
+  trace(error == 0 || (opened_ && !cut) ? "closed" : std::strerror(error));
   const auto streams = std::exchange(streams_, {});
   const int stream_error = error != 0 ? error : ECONNRESET;
   const auto end = [stream_error](Stream& stream) {
