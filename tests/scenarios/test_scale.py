@@ -32,6 +32,9 @@ def test_the_command_that_used_to_stop_at_256(start_proxy, nginx):
 def test_5000_at_once_leave_nothing_behind(start_proxy, nginx):
     proxy = start_proxy("upstream.idle_timeout_ms = 200\nhttp.idle_timeout_ms = 900000")
 
+    counts_pairs = TRANSPORT == "verbs" and IN_GUEST
+    pairs_before = counts_pairs and queue_pairs()
+
     def at_rest():
         metrics = proxy.metrics()
         busy = metrics("connections") + metrics("sdp_links") + metrics("upstream_idle_connections") + metrics("sdp_memory_bytes", state="held")
@@ -48,8 +51,8 @@ def test_5000_at_once_leave_nothing_behind(start_proxy, nginx):
     assert metrics("sdp_links") == (0 if TRANSPORT == "tcp" else 2 if SHARED_LINKS else 5000)
     proxy.close_clients()
     eventually(lambda: at_rest() == before)
-    if TRANSPORT == "verbs" and IN_GUEST:
-        eventually(lambda: queue_pairs() == 0)
+    if counts_pairs:
+        eventually(lambda: queue_pairs() <= pairs_before)
 
 
 def test_64_mib_each_way_and_https(proxy, nginx, tmp):
