@@ -6,8 +6,8 @@ target_compile_features(sdp_base PUBLIC cxx_std_20)
 target_link_libraries(sdp_base PUBLIC Boost::headers)
 
 add_library(sdp_protocol STATIC
-  protocol/hub.cpp protocol/inbox.cpp protocol/link.cpp protocol/link_receive.cpp protocol/stream.cpp
-  protocol/stream_ring.cpp protocol/wire.cpp local/ring.cpp)
+  protocol/advert.cpp protocol/hub.cpp protocol/inbox.cpp protocol/link.cpp protocol/link_receive.cpp
+  protocol/pulls.cpp protocol/stream.cpp protocol/stream_ring.cpp protocol/wire.cpp local/ring.cpp)
 target_link_libraries(sdp_protocol PUBLIC sdp_base)
 if(SDPROXY_FUZZ)
   return()
@@ -16,8 +16,8 @@ endif()
 add_library(sdp_engine STATIC
   dialer.cpp engine.cpp
   local/fabric.cpp local/link.cpp local/rendezvous.cpp local/segment.cpp local/trust.cpp
-  verbs/cm.cpp verbs/device.cpp verbs/fabric.cpp verbs/link.cpp verbs/link_setup.cpp verbs/listener.cpp
-  verbs/pool.cpp)
+  verbs/cm.cpp verbs/device.cpp verbs/fabric.cpp verbs/link.cpp verbs/link_setup.cpp
+  verbs/link_zero_copy.cpp verbs/listener.cpp verbs/pool.cpp)
 target_link_libraries(sdp_engine PUBLIC sdp_protocol rdmacm ibverbs)
 
 add_library(sdp_asio STATIC asio/acceptor.cpp asio/driver.cpp asio/stream.cpp)
@@ -31,7 +31,7 @@ add_library(sdp SHARED
   preload/backlog.cpp preload/bridge.cpp preload/epoll.cpp preload/hooks_descriptor.cpp preload/hooks_epoll.cpp
   preload/hooks_io.cpp preload/hooks_poll.cpp preload/hooks_process.cpp preload/hooks_socket.cpp
   preload/outlet.cpp preload/process.cpp preload/runtime.cpp preload/setup.cpp preload/socket.cpp
-  preload/socket_io.cpp preload/socket_open.cpp preload/table.cpp)
+  preload/socket_io.cpp preload/socket_open.cpp preload/table.cpp preload/zero_copy.cpp)
 target_compile_options(sdp PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS)
 target_link_libraries(sdp PRIVATE sdp_engine sdp_rules Threads::Threads)
 target_link_options(sdp PRIVATE

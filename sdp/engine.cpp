@@ -72,6 +72,7 @@ void Engine::retune(const Settings& settings) {
   hub_.settings.ring_min = settings.ring_min;
   hub_.settings.ring_max = settings.ring_max;
   hub_.settings.debug = settings.debug;
+  hub_.settings.zero_copy_bytes_min = settings.zero_copy_bytes_min;
   hub_.retune();
 }
 

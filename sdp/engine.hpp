@@ -32,9 +32,7 @@ class Engine : Pinned {
   [[nodiscard]] TimePoint now() const { return hub_.now; }
   // Receives a batch, calls observers and sends. False if nothing happened.
   bool turn();
-
   void flush() { hub_.flush(); }
-
   // Prepares for sleep. False if there is work, which the next turn() will do.
   bool arm();
   [[nodiscard]] TimePoint deadline() const { return hub_.deadline; }
@@ -42,7 +40,7 @@ class Engine : Pinned {
   // Whether everything written has left this process's care. If not, keep turning and ask again.
   [[nodiscard]] bool confirm_flushed();
 
-  // Takes the ring limits and `debug` from `settings`, for live streams too.
+  // Takes the ring limits, the zero-copy threshold and `debug` from `settings`, for live streams too.
   void retune(const Settings& settings);
   [[nodiscard]] const Counters& counters() const { return hub_.counters; }
   [[nodiscard]] Usage usage();

@@ -45,6 +45,8 @@ struct Settings {
   Duration link_idle = std::chrono::seconds(5);
   std::function<void(Severity, const std::string&)> log;
   bool debug = false;  // Also log each link's set-up and teardown.
+  // A write this large may be read in place by the peer; 0 for never. See Stream::advertise().
+  std::size_t zero_copy_bytes_min = 0;
 
   // The most that one engine pins on one device: the shared ring, the messages being read, and sends.
   [[nodiscard]] std::size_t pool_bytes_max() const {
@@ -76,6 +78,11 @@ struct Counters {
   std::uint64_t completions = 0;
   std::uint64_t wakeups_sent = 0;
   std::uint64_t registration_failures = 0;
+
+  std::uint64_t bytes_copied_in = 0;
+  std::uint64_t zero_copy_bytes_sent = 0;
+  std::uint64_t zero_copy_bytes_received = 0;
+  std::uint64_t adverts_declined = 0;
 };
 
 // One engine's state at one moment.

@@ -10,13 +10,14 @@ endif()
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-add_executable(unit_tests unit/fabric_test.cpp unit/http_test.cpp unit/main.cpp unit/stream_test.cpp)
+add_executable(unit_tests unit/fabric_test.cpp unit/http_test.cpp unit/main.cpp unit/stream_test.cpp
+  unit/zero_copy_test.cpp)
 target_link_libraries(unit_tests PRIVATE proxy_access sdp_engine sdp_rules GTest::gtest rapidcheck)
 
 add_executable(differential preload/differential.cpp)
 target_link_libraries(differential PRIVATE sdp_base)
 
-add_executable(rogue verbs/rogue.cpp)
+add_executable(rogue verbs/client.cpp verbs/rogue.cpp verbs/rogue_reader.cpp)
 target_link_libraries(rogue PRIVATE sdp_protocol rdmacm ibverbs)
 
 add_executable(mixer preload/mixer.cpp)

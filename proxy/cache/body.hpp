@@ -23,6 +23,8 @@ class Body : Pinned {
     explicit operator bool() const { return block_ != nullptr; }
     // The bytes that are here now; they stay valid until the next call.
     Bytes available();
+    // Keeps what available() showed.
+    [[nodiscard]] std::shared_ptr<const void> owner() const { return block_; }
     void advance(std::size_t count) { offset_ += count; }
 
    private:

@@ -95,6 +95,7 @@ class Exchange final : public Job {
   // `left` is UINT64_MAX if the length is unknown.
   Task stream_stored(std::uint64_t left);
   std::size_t send_chunk(Bytes head, Bytes data);
+  std::size_t send_stored(Bytes head, Bytes data);
 
   // What belongs to one request, and starts afresh with the next.
   struct State {
@@ -104,16 +105,15 @@ class Exchange final : public Job {
     cache::Directives asked;
     cache::EntryPtr entry;  // Being served, or validated.
     cache::Body::Cursor cursor;
+    std::shared_ptr<sdp::Advert> advert;  // The client is reading the bytes at the cursor in place.
     std::unique_ptr<cache::Store::Lead> lead;
     log::Record record;
     TimePoint started;
     std::optional<TimePoint> tunnel_opened;
     std::int64_t requested_ms = 0;
     Pump::State upload = Pump::State::Done;
-
     bool keep_alive = false;
     bool body_read = false;  // The request's body has been read to its end.
-
     bool resolved = false;
     bool upstream_died = false;
     bool ends_at_close = false;

@@ -1,4 +1,4 @@
-// Sends a stored response. The body is copied once: from the cache into the socket or send buffer.
+// Sends a stored response. The body is copied at most once: from the cache into the socket or send buffer.
 #include "proxy/cache/conditional.hpp"
 #include "proxy/exchange/exchange.hpp"
 #include "proxy/server/worker.hpp"
@@ -65,12 +65,12 @@ Task Exchange::stream_stored(std::uint64_t left) {
   for (std::size_t sent_in_turn = 0; client_->error() == 0;) {
     // Read before the bytes, so that "complete" covers all that the cursor shows.
     const BodyState state = body.state();
-    const Bytes data = state_.cursor.available().substr(0, std::min<std::uint64_t>(left, kTurnBytes));
-    const bool last = data.size() == left;
+    const Bytes data = state_.cursor.available().substr(0, left);
+    const bool last = data.size() == left && left <= kTurnBytes;
     std::size_t sent = 0;
     if (!head.empty() || (!data.empty() && client_->flush())) {
       if (last && !state_.keep_alive) client_->expect_close();
-      sent = state_.chunked ? send_chunk(head, data) : client_->offer(head, data);
+      sent = state_.chunked ? send_chunk(head, data) : send_stored(head, data);
       head = {};
     }
     state_.cursor.advance(sent);
@@ -102,6 +102,21 @@ Task Exchange::stream_stored(std::uint64_t left) {
     subscribed = false;
   }
   co_return false;
+}
+
+std::size_t Exchange::send_stored(Bytes head, Bytes data) {
+  auto& advert = state_.advert;
+  if (advert && !advert->ended()) return 0;
+  if (const std::size_t taken = advert ? std::exchange(advert, nullptr)->taken() : 0; taken > 0) {
+    client_->bytes_out += taken;
+    return taken;
+  }
+  if (sdp::Stream* stream = client_->stream(); stream != nullptr && stream->would_advertise(data.size())) {
+    client_->send({std::exchange(head, {})});
+    if (client_->flush()) advert = stream->advertise(data, state_.cursor.owner());
+    if (advert) return 0;
+  }
+  return client_->offer(head, data.substr(0, kTurnBytes));
 }
 
 std::size_t Exchange::send_chunk(Bytes head, Bytes data) {

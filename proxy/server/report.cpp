@@ -40,6 +40,10 @@ void add_engine(sdp::Engine& engine, Scrape& scrape) {
   scrape.add(kLinkFailures, {}, totals.link_failures);
   scrape.add(kRegistrationFailures, {}, totals.registration_failures);
   scrape.add(kCopiedOut, {}, totals.bytes_copied_out);
+  scrape.add(kCopiedIn, {}, totals.bytes_copied_in);
+  scrape.add(kZeroCopy, {"sent"}, totals.zero_copy_bytes_sent);
+  scrape.add(kZeroCopy, {"received"}, totals.zero_copy_bytes_received);
+  scrape.add(kAdvertsDeclined, {}, totals.adverts_declined);
   scrape.add(kOperations, {"send"}, totals.send_requests);
   scrape.add(kOperations, {"receive"}, totals.receive_requests);
   scrape.add(kOperations, {"doorbell"}, totals.doorbells);

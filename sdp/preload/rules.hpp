@@ -33,6 +33,7 @@ struct Rules {
   int log_level = 9;
   std::optional<Transport> transport;
   bool share_links = true;
+  std::size_t zero_copy_bytes_min = 0;
 };
 
 }  // namespace sdp::preload

@@ -25,6 +25,7 @@ constinit std::mutex mutex;
 
 Settings client_settings() {
   Settings settings = Settings::for_client(rules().share_links);
+  settings.zero_copy_bytes_min = rules().zero_copy_bytes_min;
   settings.debug = logs(kLevelLinks);
   settings.log = [](Severity severity, const std::string& text) {
     report(severity == Severity::Debug ? kLevelLinks : kLevelError, text);

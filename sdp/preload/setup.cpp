@@ -67,6 +67,13 @@ Rules load() {
   settings.share_links = share != "0";
   if (!share.empty() && share != "0" && share != "1")
     problems.emplace_back("LIBSDP_SHARE_LINKS must be 0 or 1, and is ignored");
+  if (const std::string least = variable("LIBSDP_ZERO_COPY_BYTES_MIN"); !least.empty()) {
+    const auto bytes = parse_decimal(least, 1U << 30);
+    settings.zero_copy_bytes_min = bytes.value_or(0);
+    if (!bytes)
+      problems.emplace_back(
+          "LIBSDP_ZERO_COPY_BYTES_MIN must be a number of bytes up to 2^30, and is ignored");
+  }
   if (const auto level = parse_decimal(variable("LIBSDP_LOG_LEVEL"), kLevelError))
     settings.log_level = static_cast<int>(*level);
   for (const std::string& problem : problems) write_line(settings, kLevelError, problem);

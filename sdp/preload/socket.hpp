@@ -65,6 +65,8 @@ class Socket final : public File, Stream::Observer {
   void attach(StreamPtr stream);
   void become(State state);
   void note_stream_state();
+  // Of the piece that holds byte `skip`, from there on. Null if it should be copied instead.
+  std::shared_ptr<Advert> advertise(Pieces pieces, std::size_t skip);
   void give_up_sdp();
   bool try_sdp(const Route& route, std::uint16_t port);
   int finish_connect();

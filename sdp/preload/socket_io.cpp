@@ -1,6 +1,7 @@
 // Reads and writes, which follow Linux's tcp_recvmsg() and tcp_sendmsg().
 #include "sdp/preload/runtime.hpp"
 #include "sdp/preload/socket.hpp"
+#include "sdp/preload/zero_copy.hpp"
 
 namespace sdp::preload {
 namespace {
@@ -50,6 +51,15 @@ ssize_t Socket::receive(Pieces into, int flags) {
   return got_or(kPassOn);
 }
 
+std::shared_ptr<Advert> Socket::advertise(Pieces pieces, std::size_t skip) {
+  if (outlet_->unsent() > 0) return nullptr;
+  for (const iovec& one : pieces) {
+    if (skip < one.iov_len) return outlet_->stream->advertise(bytes_of(one).substr(skip));
+    skip -= one.iov_len;
+  }
+  return nullptr;
+}
+
 ssize_t Socket::send(Pieces pieces, int flags) {
   if (backlog_) return -EPIPE;
   if ((flags & MSG_OOB) != 0) return -EOPNOTSUPP;
@@ -60,24 +70,30 @@ ssize_t Socket::send(Pieces pieces, int flags) {
   const auto sent_or = [&sent](ssize_t otherwise) {
     return sent > 0 ? static_cast<ssize_t>(sent) : otherwise;
   };
+  std::shared_ptr<Advert> advert;
+  // What is too large for the buffer waits for the stream itself, and so is copied at most once.
+  const auto write_some = [&] {
+    if (state_ != State::Connected) return false;
+    if (blocking) advert = advertise(pieces, sent);
+    if (advert) return true;
+    const std::size_t taken = outlet_->write(pieces, sent, options.send_buffer_bytes, !blocking);
+    sent += taken;
+    return taken > 0 || total == 0;
+  };
+  const auto how = [&]() -> Wait {
+    if (!deadline) deadline = blocking ? deadline_for(options.send_timeout) : TimePoint{};
+    return {.deadline = *deadline, .restartable = sent == 0 && *deadline == kNever};
+  };
   while (outlet_) {
     if (failed() || write_shut_) return sent > 0 ? sent_or(0) : -(error_ != 0 ? take_error() : EPIPE);
-    if (state_ == State::Connected) {
-      sent += outlet_->write(pieces, sent, options.send_buffer_bytes, !blocking);
-      if (sent == total || (sent > 0 && !blocking)) return sent_or(0);
+    int error = write_some() ? 0 : Runtime::running()->wait(how(), [&] {
+      Runtime::watch(*this);
+      return !outlet_ || failed() || write_shut_ || write_some();
+    });
+    if (advert) {
+      error = await_advert(*this, *advert, how());
+      sent += std::exchange(advert, nullptr)->taken();
     }
-    if (!deadline) deadline = blocking ? deadline_for(options.send_timeout) : TimePoint{};
-    // What is too large for the buffer waits for the stream itself, and so is copied only once.
-    const int error = Runtime::running()->wait(
-        {.deadline = *deadline, .restartable = sent == 0 && *deadline == kNever}, [&] {
-          Runtime::watch(*this);
-          if (!outlet_ || failed() || write_shut_) return true;
-          const std::size_t taken = state_ == State::Connected
-                                        ? outlet_->write(pieces, sent, options.send_buffer_bytes, !blocking)
-                                        : 0;
-          sent += taken;
-          return taken > 0 || (total == 0 && state_ == State::Connected);
-        });
     if (error != 0 || sent == total || (sent > 0 && !blocking)) return sent_or(error);
   }
   return sent_or(kPassOn);

@@ -51,6 +51,7 @@ void Link::agree(const wire::Greeting& ours, const wire::Greeting& theirs) {
   terms_.peer_ring = theirs.ring;
   terms_.links_max = std::max<std::uint16_t>(theirs.links_max, 1);
   terms_.shared = ours.shared && theirs.shared;
+  terms_.peer_pulls = theirs.pulls;
   if (terms_.shared) terms_.unit -= wire::kStreamIdBytes;
   allowed_ = client_ ? theirs.allowance : ours.allowance;
 }
@@ -135,6 +136,8 @@ void Link::close(int error) {
   for (const auto& entry : streams) end(*entry.second);
   if (only_ != nullptr) end(*std::exchange(only_, nullptr));
   unannounced_.reset();
+  adverts_.clear();
+  pulls_.clear();
   dirty_hook.unlink();
   disconnect(error == 0);
   hub_.wake_by(hub_.now + std::chrono::milliseconds(10));
@@ -197,6 +200,16 @@ bool Link::send_link_frame(std::uint32_t stream, Mid mid, Bytes body) {
   body.copy(room.data(), body.size());
   commit_frame(stream, {.mid = mid}, body.size());
   return true;
+}
+
+Link::Sent Link::send_notice(std::uint32_t stream, Mid mid, Bytes body) {
+  if (shared()) return send_link_frame(stream, mid, body) ? Sent::Yes : Sent::NoRoom;
+  if (only_->credits_.can_send_control())
+    return only_->send_control(mid, Credits::Kind::Control, body) ? Sent::Yes : Sent::NoRoom;
+  // A peer whose ring is full grants only to one that has no credit at all, so we spend the last.
+  const bool asked =
+      only_->credits_.available() == 0 || only_->send_control(Mid::Data, Credits::Kind::Update);
+  return asked ? Sent::NoCredit : Sent::NoRoom;
 }
 
 void Link::mark_dirty() {
@@ -262,7 +275,7 @@ void Link::remove(Stream& stream, int error) {
     return close(0);
   }
   streams_.erase(stream.id_);
-  if (stream.called_) mark_dirty();
+  if (stream.called_ || stream.pulling_) mark_dirty();
   stream.detach(error);
   if (!streams_.empty()) return;
   since_ = hub_.now;
@@ -288,6 +301,8 @@ bool Link::send_due() {
     if (!send_link_frame(0, Mid::Allow, wire::bytes_of(allowed))) return false;
     allowed_ = allowed;
   }
+  // Before the streams' updates, which could take the credit that these wait for.
+  if (!pulls_.send_due() || !adverts_.send_due()) return false;
   while (Stream* stream = dirty_streams_.dequeue()) {
     if (stream->send_due()) continue;
     if (!stream->dirty_hook.is_linked()) dirty_streams_.push_front(*stream);
@@ -315,7 +330,7 @@ TimePoint Link::expiry() const {
 TimePoint Link::tick() {
   if (hub_.now >= expiry()) close(state_ == State::Connecting ? ETIMEDOUT : 0);
   const TimePoint fabric_deadline = on_tick();
-  return std::min(expiry(), fabric_deadline);
+  return std::min({expiry(), fabric_deadline, pulls_.tick()});
 }
 
 }  // namespace sdp

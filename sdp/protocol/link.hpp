@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "sdp/protocol/advert.hpp"
+#include "sdp/protocol/pulls.hpp"
 #include "sdp/protocol/stream.hpp"
 
 namespace sdp {
@@ -44,6 +46,7 @@ class Link : Pinned {
     std::uint16_t peer_ring = 0;
     std::uint16_t links_max = 1;
     bool shared = false;
+    bool peer_pulls = false;
   };
 
   virtual ~Link();
@@ -98,6 +101,10 @@ class Link : Pinned {
   // Each credit needs a posted buffer of its own, so the ring cannot grow.
   [[nodiscard]] virtual bool ring_fixed() const { return false; }
   [[nodiscard]] virtual std::size_t fabric_memory_bytes() const = 0;
+  // Lets this link's peer, and no other, read `bytes`, from the next send on. No handle if it cannot.
+  virtual Window expose(Bytes /*bytes*/) { return {}; }
+  // Starts reading the peer's memory, and returns how many bytes will come to on_pulled(), all in one go.
+  virtual std::uint32_t pull(const wire::SrcAvail& /*from*/) { return 0; }
 
   // Our greeting. A server passes the Hello that it answers.
   [[nodiscard]] wire::Greeting greeting(const wire::Greeting* hello) const;
@@ -107,6 +114,7 @@ class Link : Pinned {
   void on_established();
   // `message` must stay valid until the hub settles.
   void on_message(Bytes message);
+  void on_pulled(Bytes bytes) { pulls_.on_read(bytes); }
   void on_room();
   // Even small replies are waiting for room. A server then does best to leave new requests where they are.
   [[nodiscard]] bool congested() const { return !client_ && !lines_[0].streams.empty(); }
@@ -119,8 +127,12 @@ class Link : Pinned {
   Terms terms_;
 
  private:
+  friend class Advert;
+  friend class Adverts;
   friend class Hub;
+  friend class Pulls;
   friend class Stream;
+  enum class Sent : std::uint8_t { Yes, NoCredit, NoRoom };
   enum class State : std::uint8_t { Connecting, Open, Closed };
   // Streams that wait to write, served in order so that none starves.
   struct Line {
@@ -140,6 +152,7 @@ class Link : Pinned {
   void commit_frame(std::uint32_t stream, wire::Header header, std::size_t body_bytes);
   [[nodiscard]] bool send_link_frame(std::uint32_t stream, wire::Mid mid, Bytes body);
   [[nodiscard]] bool send_open(Stream& stream);
+  Sent send_notice(std::uint32_t stream, wire::Mid mid, Bytes body);
   // After the fabric had no room for the stream.
   void wait_for_room(Stream& stream, bool bulk);
   void call_next_in_line();
@@ -153,7 +166,10 @@ class Link : Pinned {
   TimePoint tick();
   [[nodiscard]] TimePoint expiry() const;
 
+  [[nodiscard]] Stream* find(std::uint32_t id) const;
   void route(const wire::Frame& frame);
+  // False on the peer's mistake.
+  [[nodiscard]] bool on_zero_copy(const wire::Frame& frame);
   void on_open(const wire::Frame& frame);
   void on_allow(const wire::Frame& frame);
 
@@ -169,6 +185,8 @@ class Link : Pinned {
   std::array<Line, 2> lines_;  // Small frames, then bulk.
   List<Stream, &Stream::dirty_hook> dirty_streams_;
   std::vector<Reset> resets_;
+  Adverts adverts_{*this};
+  Pulls pulls_{*this};
   char* frame_ = nullptr;  // Where the frame last reserved begins.
   TimePoint since_;        // Start of the present wait: for the handshake, a stream, or the peer's DisConn.
   std::uint32_t last_id_ = 0;   // Streams are numbered from 1, in the order that they open.

@@ -24,23 +24,36 @@ void Link::on_message(Bytes message) {
   }
 }
 
+Stream* Link::find(std::uint32_t id) const {
+  if (!shared()) return only_;
+  const auto found = streams_.find(id);
+  return found == streams_.end() ? nullptr : found->second;
+}
+
+bool Link::on_zero_copy(const wire::Frame& frame) {
+  if (frame.header.mid == Mid::SrcAvail) return pulls_.on_advert(frame);
+  if (frame.header.mid != Mid::SrcAvailCancel) return adverts_.on_answer(frame);
+  pulls_.on_cancel(frame.stream);
+  return true;
+}
+
 void Link::route(const wire::Frame& frame) {
   const Mid mid = frame.header.mid;
-  Stream* stream = only_;
   if (shared()) {
     if (frame.stream == 0) return on_allow(frame);
     if (mid == Mid::Open) return on_open(frame);
-    const auto found = streams_.find(frame.stream);
-    if (found == streams_.end()) {
-      // Late for a stream that we have closed. As in TCP, only payload draws a reset.
-      if (mid == Mid::Data && !frame.body.empty()) queue_reset(frame.stream, Mid::AbortConn);
-      return;
-    }
-    stream = found->second;
-  } else if (stream == nullptr) {
+  } else if (only_ == nullptr) {
     return close(0);  // The client gave up while the link was being set up.
   } else if (frame.body.size() > terms_.unit) {
     return on_protocol_error("message larger than the agreed buffer");
+  }
+  if ((mid == Mid::SrcAvail || wire::is_notice(mid)) && !on_zero_copy(frame))
+    return on_protocol_error("a bad advert, or an answer to none");
+  Stream* stream = find(frame.stream);
+  if (stream == nullptr) {
+    // Late for a stream that we have closed. As in TCP, only payload draws a reset.
+    if (mid == Mid::Data && !frame.body.empty()) queue_reset(frame.stream, Mid::AbortConn);
+    return;
   }
   if (mid == Mid::AbortConn) return remove(*stream, ECONNRESET);
   if (mid == Mid::Refuse) return remove(*stream, ECONNREFUSED);

@@ -110,25 +110,50 @@ void Stream::consume(std::size_t count) {
     set_depth(2U * depth_);
   }
   if (charged_ > depth_) refund();
+  if (pulling_ && unread() == 0) link_->mark_dirty();
   if (!peer_finished_) credits_.on_room_changed();
   if (credits_.should_grant(room())) send_later();
 }
 
-Buffer Stream::reserve(std::size_t wanted) {
-  if (link_ == nullptr || shut_down_) return {};
+bool Stream::may_write() {
+  if (link_ == nullptr || shut_down_ || advertising_) return false;
   if (must_open_ && !link_->send_open(*this)) {
     link_->wait_for_room(*this, false);
-    return {};
+    return false;
   }
   must_open_ = false;
-  const std::size_t allowed = std::size_t{credits_.for_payload()} * unit_;
-  if (allowed == 0) {
-    if (!wants_credit_) ++hub_.counters.credit_stalls;
-    wants_credit_ = true;
-    if (credits_.should_ask()) send_later();
-    return {};
-  }
-  return link_->reserve_payload(*this, std::min(wanted, allowed));
+  if (credits_.for_payload() > 0) return true;
+  if (!wants_credit_) ++hub_.counters.credit_stalls;
+  wants_credit_ = true;
+  if (credits_.should_ask()) send_later();
+  return false;
+}
+
+Buffer Stream::reserve(std::size_t wanted) {
+  if (!may_write()) return {};
+  return link_->reserve_payload(*this, std::min(wanted, std::size_t{credits_.for_payload()} * unit_));
+}
+
+bool Stream::would_advertise(std::size_t size) const {
+  const std::size_t least = hub_.settings.zero_copy_bytes_min;
+  return least != 0 && size >= least && !advert_declined_ && link_ != nullptr && link_->terms().peer_pulls;
+}
+
+std::shared_ptr<Advert> Stream::advertise(Bytes bytes, std::shared_ptr<const void> owner) {
+  if (!would_advertise(bytes.size()) || !may_write()) return nullptr;
+  return link_->adverts_.start(*this, bytes, std::move(owner));
+}
+
+void Stream::on_advert_ended(bool declined) {
+  advertising_ = false;
+  advert_declined_ = declined;
+  notify(kWritable);
+  send_later();
+}
+
+void Stream::on_pulled(Bytes bytes) {
+  inbox_.borrow(hub_.inboxes, bytes);
+  notify(kReadable);
 }
 
 void Stream::commit(std::size_t count) {
@@ -148,6 +173,7 @@ std::size_t Stream::write(Pieces pieces, std::size_t skip) {
     commit(count);
     written += count;
   }
+  hub_.counters.bytes_copied_in += written;
   return written;
 }
 
@@ -165,13 +191,23 @@ void Stream::refuse() {
 }
 
 bool Stream::on_frame(const wire::Frame& frame) {
-  if (frame.header.mid == Mid::Data) return on_data(frame);
-  // A shared link can always take DisConn, so that a closed stream is freed at once.
-  const bool free = link_->shared() && frame.header.mid == Mid::DisConn;
-  if (!free && !credits_.accept(frame.header, Kind::Control, 1)) return false;
-  switch (frame.header.mid) {
+  const Mid mid = frame.header.mid;
+  if (mid == Mid::Data) return on_data(frame);
+  // A shared link can always take these, so that a closed stream is freed at once.
+  const bool free = link_->shared() && (mid == Mid::DisConn || wire::is_notice(mid));
+  if (!free && !credits_.accept(frame.header, mid == Mid::SrcAvail ? Kind::Payload : Kind::Control, 1))
+    return false;
+  switch (mid) {
+    case Mid::SrcAvail:
+      if (peer_finished_) return false;
+      pulling_ = true;
+      break;
+    case Mid::SrcAvailCancel:
+    case Mid::RdmaRdCompl:
+    case Mid::SendSm:
+      break;  // The link's business.
     case Mid::DisConn:
-      if (peer_finished_ || !frame.body.empty()) return false;
+      if (peer_finished_ || pulling_ || !frame.body.empty()) return false;
       peer_finished_ = true;
       notify(kReadable | kClosed);
       break;
@@ -189,7 +225,7 @@ bool Stream::on_frame(const wire::Frame& frame) {
 bool Stream::on_data(const wire::Frame& frame) {
   const std::size_t size = frame.body.size();
   const auto cost = static_cast<std::uint32_t>(std::max<std::size_t>(1, (size + unit_ - 1) / unit_));
-  if (size > 0 && peer_finished_) return false;
+  if (size > 0 && (peer_finished_ || pulling_)) return false;
   if (!credits_.accept(frame.header, size > 0 ? Kind::Payload : Kind::Update, cost)) return false;
   if (size > 0) {
     if (released_) {
@@ -232,7 +268,7 @@ bool Stream::send_due() {
     if (!send_control(Mid::ChRcvBufAck, Kind::Control, wire::bytes_of(unchanged))) return false;
     must_ack_resize_ = false;
   }
-  if (shut_down_ && !finished_ && (link_->shared() || credits_.can_send_control())) {
+  if (shut_down_ && !finished_ && !advertising_ && (link_->shared() || credits_.can_send_control())) {
     if (!send_control(Mid::DisConn, Kind::Control)) return false;
     finished_ = true;
   }

@@ -13,6 +13,7 @@
 
 namespace sdp {
 
+class Advert;
 class Hub;
 class Link;
 class Stream;
@@ -58,6 +59,10 @@ class Stream : Pinned {
   // Room in the very buffer that will be sent; empty if there is none. commit() must come next.
   Buffer reserve(std::size_t wanted);
   void commit(std::size_t count);
+  // Invites the peer to read the first of `bytes` in place. Null if they should be written instead. Until the
+  // advert ends, which makes the stream writable again, they must not change; `owner` is kept that long.
+  std::shared_ptr<Advert> advertise(Bytes bytes, std::shared_ptr<const void> owner = {});
+  [[nodiscard]] bool would_advertise(std::size_t size) const;
   void shutdown();
   void abort();
   // Aborts a stream just accepted, so that its client sees ECONNREFUSED.
@@ -83,8 +88,10 @@ class Stream : Pinned {
   ListHook grown_hook;  // Its ring is deeper than the minimum.
 
  private:
+  friend class Adverts;
   friend class Hub;
   friend class Link;
+  friend class Pulls;
   friend struct StreamCloser;
 
   Stream(Hub& hub, std::uint16_t client_port) : hub_(hub), client_port_(client_port) {}
@@ -97,6 +104,10 @@ class Stream : Pinned {
   // False on the peer's mistake.
   [[nodiscard]] bool on_frame(const wire::Frame& frame);
   [[nodiscard]] bool on_data(const wire::Frame& frame);
+  void on_pulled(Bytes bytes);
+  void on_advert_ended(bool declined);
+  // Whether payload may follow now. If not, the observer will hear when.
+  [[nodiscard]] bool may_write();
   // Sends the messages that are due. False if the link had no room for one.
   [[nodiscard]] bool send_due();
   [[nodiscard]] bool send_control(wire::Mid mid, Credits::Kind kind, Bytes body = {});
@@ -125,7 +136,9 @@ class Stream : Pinned {
   bool connected_ : 1 = false;
   bool must_open_ : 1 = false;
   bool must_ack_resize_ : 1 = false;
-
+  bool advertising_ : 1 = false;
+  bool advert_declined_ : 1 = false;  // Its reader is slow or short of memory, so it gets no more.
+  bool pulling_ : 1 = false;
   bool shut_down_ : 1 = false;
   bool finished_ : 1 = false;
   bool peer_finished_ : 1 = false;

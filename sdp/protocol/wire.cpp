@@ -6,6 +6,7 @@ namespace {
 constexpr std::uint8_t kVersion = 0x22;
 constexpr std::uint16_t kExtensionMagic = 0x534C;  // "SL"
 constexpr std::uint8_t kExtensionVersion = 1;
+constexpr std::uint8_t kFeaturePulls = 0x01;
 
 struct Common {
   Header header;
@@ -25,7 +26,7 @@ struct HelloTail {
 struct Extension {
   U16 magic;
   std::uint8_t version;  // The highest that the sender speaks; 0 asks for plain SDP.
-  std::uint8_t reserved;
+  std::uint8_t features;
   U16 link_ring;
   U16 links_max;
   U32 seed;
@@ -69,8 +70,9 @@ GreetingBytes encode_greeting(Mid mid, const Greeting& greeting) {
                 1,
                 greeting.buffer_bytes});
   if (hello) append(HelloTail{greeting.buffer_bytes, greeting.port, 0});
-  append(Extension{kExtensionMagic, greeting.shared ? kExtensionVersion : std::uint8_t{0}, 0,
-                   greeting.link_ring, greeting.links_max, greeting.seed, greeting.allowance});
+  append(Extension{kExtensionMagic, greeting.shared ? kExtensionVersion : std::uint8_t{0},
+                   greeting.pulls ? kFeaturePulls : std::uint8_t{0}, greeting.link_ring, greeting.links_max,
+                   greeting.seed, greeting.allowance});
   return out;
 }
 
@@ -89,6 +91,7 @@ std::optional<Greeting> decode_greeting(Mid mid, Bytes bytes) {
   const auto extension = load<Extension>(bytes.substr(base_size(mid)));
   if (extension && extension->magic == kExtensionMagic) {
     greeting.shared = extension->version >= kExtensionVersion;
+    greeting.pulls = (extension->features & kFeaturePulls) != 0;
     greeting.link_ring = extension->link_ring;
     greeting.links_max = extension->links_max;
     greeting.seed = extension->seed;

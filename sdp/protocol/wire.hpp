@@ -14,21 +14,29 @@ namespace sdp::wire {
 
 using U16 = boost::endian::big_uint16_t;
 using U32 = boost::endian::big_uint32_t;
+using U64 = boost::endian::big_uint64_t;
 
 enum class Mid : std::uint8_t {
   Hello = 0x00,
   HelloAck = 0x01,
   DisConn = 0x02,
   AbortConn = 0x03,
-
+  SendSm = 0x04,
+  RdmaRdCompl = 0x06,
+  SrcAvailCancel = 0x08,
   ChRcvBuf = 0x0B,
   ChRcvBufAck = 0x0C,
   Open = 0x40,  // Shared links only, like the next two.
   Allow = 0x41,
   Refuse = 0x42,
-
+  SrcAvail = 0xFE,
   Data = 0xFF,
 };
+
+// What may follow a SrcAvail. On a shared link these spend no credit, and outlive their stream.
+constexpr bool is_notice(Mid mid) {
+  return mid == Mid::SendSm || mid == Mid::RdmaRdCompl || mid == Mid::SrcAvailCancel;
+}
 
 // This message took the sender's last payload credit: the cue for the receiver's ring to grow.
 inline constexpr std::uint8_t kFlagStarved = 0x80;
@@ -43,6 +51,13 @@ struct Header {
   U32 mseq_ack;
 };
 static_assert(sizeof(Header) == 16);
+
+struct SrcAvail {
+  U32 length;
+  U32 key;
+  U64 address;
+};
+static_assert(sizeof(SrcAvail) == 16);
 
 // On a shared link, each message follows the number of its stream.
 inline constexpr std::size_t kStreamIdBytes = sizeof(U32);
@@ -86,6 +101,8 @@ struct Greeting {
   std::uint16_t links_max = 0;  // HelloAck only: more links than this gain nothing.
   std::uint32_t seed = 0;       // Hello only: consecutive seeds land on different workers.
   std::uint32_t allowance = 0;  // HelloAck only: streams that may be opened at once.
+
+  bool pulls = false;  // Reads what SrcAvail advertises.
 
   bool operator==(const Greeting&) const = default;
 };

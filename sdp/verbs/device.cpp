@@ -84,6 +84,9 @@ bool Device::start() {
   ibv_device_attr attributes{};
   if (!domain_ || ibv_query_device(context_.get(), &attributes) != 0) return false;
   software_ = attributes.vendor_id == kSoftRoceVendor;
+  // Under a limit on locked memory, adverts could take what the pool has yet to grow into.
+  can_expose_ = (attributes.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0 &&
+                lockable_bytes(settings) == SIZE_MAX;
   channel_.reset(ibv_create_comp_channel(context_.get()));
   if (!channel_) return false;
   borrow_descriptor(channel_->fd);
@@ -224,7 +227,7 @@ void Device::on_completion(const ibv_wc& completion) {
   auto* block = reinterpret_cast<Block*>(completion.wr_id);  // NOLINT(performance-no-int-to-ptr)
   if (srq_) {
     --posted_;
-    block->next = std::exchange(lent_, block);
+    lend(*block);
   }
   if (link != nullptr) link->on_received(completion, *block);
 }

@@ -22,7 +22,11 @@ class Device : Pinned {
   [[nodiscard]] ibv_context* context() const { return context_.get(); }
   [[nodiscard]] bool has_shared_queue() const { return srq_ != nullptr; }
   [[nodiscard]] bool reports_last_receive() const { return reports_last_receive_; }
+  [[nodiscard]] ibv_pd* domain() const { return domain_.get(); }
+  [[nodiscard]] bool can_expose() const { return can_expose_; }
   Pool& pool() { return pool_; }
+  // The block returns to the pool once the hub has settled.
+  void lend(Block& block) { block.next = std::exchange(lent_, &block); }
   // How long a sender waits when it finds our shared queue empty, in InfiniBand's encoding.
   [[nodiscard]] std::uint8_t retry_timer() const;
 
@@ -81,6 +85,7 @@ class Device : Pinned {
   bool armed_ = false;
   bool lost_ = false;
   bool software_ = false;
+  bool can_expose_ = false;
   bool reports_last_receive_ = false;
 };
 

@@ -38,6 +38,7 @@ using CompletionQueue = std::unique_ptr<ibv_cq, Deleter<ibv_destroy_cq>>;
 using SharedQueue = std::unique_ptr<ibv_srq, Deleter<ibv_destroy_srq>>;
 using QueuePair = std::unique_ptr<ibv_qp, Deleter<ibv_destroy_qp>>;
 using MemoryRegion = std::unique_ptr<ibv_mr, Deleter<ibv_dereg_mr>>;
+using MemoryWindow = std::unique_ptr<ibv_mw, Deleter<ibv_dealloc_mw>>;
 using CmId = std::unique_ptr<rdma_cm_id, Deleter<rdma_destroy_id>>;
 
 }  // namespace sdp::verbs

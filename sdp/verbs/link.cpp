@@ -9,8 +9,6 @@
 
 namespace sdp::verbs {
 namespace {
-// Send-queue slots kept for a probe and a link credit update.
-constexpr std::uint32_t kSlotsForEmptySends = 2;
 constexpr std::size_t kBatch = 32;
 }  // namespace
 
@@ -20,17 +18,12 @@ Buffer VerbsLink::reserve(std::size_t least, std::size_t most, bool bulk) {
       capacity - newest_->length >= least) {
     return {newest_->data + newest_->length, std::min(most, capacity - newest_->length)};
   }
-  const std::uint32_t slots = send_depth_ - kSlotsForEmptySends;
-  if (outstanding() >= (bulk && shared() ? slots / 2 : slots)) {
+  if (outstanding() >= (bulk && shared() ? send_slots() / 2 : send_slots())) {
     waits_for_room_ = true;
     mark_dirty();
     return {};
   }
-  Block* block = nullptr;
-  if (device_->claim_completions(1)) {
-    block = device_->pool().take();
-    if (block == nullptr) device_->return_completions(1);
-  }
+  Block* block = take_block();
   if (block == nullptr) {
     device_->starved.enqueue(*this);
     return {};
@@ -41,6 +34,13 @@ Buffer VerbsLink::reserve(std::size_t least, std::size_t most, bool bulk) {
   ++unposted_;
   mark_dirty();  // Even if nothing is committed, the block must go back.
   return {block->data, std::min(most, capacity)};
+}
+
+Block* VerbsLink::take_block() {
+  if (!device_->claim_completions(1)) return nullptr;
+  Block* block = device_->pool().take();
+  if (block == nullptr) device_->return_completions(1);
+  return block;
 }
 
 void VerbsLink::commit(std::size_t count) { newest_->length += static_cast<std::uint32_t>(count); }
@@ -64,7 +64,7 @@ void VerbsLink::transmit() {
       holds_blocks |= !inlined;
       block.sequence = sequence_ + count + 1;
       parts[count] = {reinterpret_cast<std::uintptr_t>(block.data), block.length, block.key};
-      requests[count] = {.wr_id = std::uint64_t{block.sequence} << 1 | kSendTag,
+      requests[count] = {.wr_id = id_of(block.sequence),
                          .next = requests.data() + count + 1,
                          .sg_list = &parts[count],
                          .num_sge = 1,
@@ -93,9 +93,7 @@ void VerbsLink::post_empty(ibv_wr_opcode opcode) {
   const bool update = opcode == IBV_WR_SEND_WITH_IMM;
   if (outstanding() >= send_depth_ || (update && needs_link_credits_ && link_credits_ == 0)) return;
   if (!device_->claim_completions(1, 0)) return device_->starved.enqueue(*this);
-  ibv_send_wr request{.wr_id = std::uint64_t{sequence_ + 1} << 1 | kSendTag,
-                      .opcode = opcode,
-                      .send_flags = IBV_SEND_SIGNALED};
+  ibv_send_wr request{.wr_id = id_of(sequence_ + 1), .opcode = opcode, .send_flags = IBV_SEND_SIGNALED};
   if (update) {
     request.imm_data = htonl(std::exchange(reposted_, 0));
     if (needs_link_credits_) --link_credits_;
@@ -116,8 +114,7 @@ void VerbsLink::post(ibv_send_wr& first, std::uint32_t count) {
   if (ibv_post_send(pair_.get(), &first, &failed) == 0) return;
   // A stream may be in the middle of a write, so the link closes at the next tick.
   stuck_ = true;
-  deadline_ = hub_.now;
-  hub_.wake_by(deadline_);
+  hub_.wake_by(hub_.now);
 }
 
 void VerbsLink::free_blocks(std::uint32_t through_sequence) {
@@ -139,8 +136,9 @@ void VerbsLink::on_sent(const ibv_wc& completion) {
   const auto sequence = static_cast<std::uint32_t>(completion.wr_id >> 1);
   device_->return_completions(sequence - completed_);
   completed_ = sequence;
-  heard_ = true;
+  liveness_.on_heard();
   free_blocks(signalled_ == completed_ ? sequence_ : completed_);
+  finish_reads();
   if (phase_ == Phase::Sending && !sends_pending()) return start_draining();
   if (std::exchange(waits_for_room_, false) || reposted_ > 0) on_room();
 }
@@ -159,7 +157,7 @@ void VerbsLink::on_received(const ibv_wc& completion, Block& block) {
   if (phase_ > Phase::Sending) return;
   if (completion.status == IBV_WC_LOC_LEN_ERR) return on_protocol_error("message larger than our buffer");
   if (completion.status != IBV_WC_SUCCESS) return close(ECONNRESET);
-  heard_ = true;
+  liveness_.on_heard();
   on_established();  // Data can overtake the event.
   const bool has_credits = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
   if (has_credits && needs_link_credits_) {
@@ -177,21 +175,19 @@ void VerbsLink::on_received(const ibv_wc& completion, Block& block) {
 }
 
 TimePoint VerbsLink::keep_alive() {
-  if (hub_.now < deadline_) return deadline_;
+  if (stuck_) {
+    close(ECONNRESET);
+    return deadline_;
+  }
+  const auto state = liveness_.check(hub_.now, hub_.settings.keepalive, oldest_ != nullptr);
   // A stopped peer takes nothing and never times out. It may not keep buffers that others wait for.
-  const bool hoarding =
-      oldest_ != nullptr && completed_ == completed_at_check_ && !heard_ && !device_->starved.empty();
-  if (stuck_ || hoarding) {
-    close(stuck_ ? ECONNRESET : ETIMEDOUT);
+  if (state == Liveness::Hoarding && !device_->starved.empty()) {
+    close(ETIMEDOUT);
     return deadline_;
   }
   // A write of no bytes needs no buffer and no program at the other end, only a live host.
-  if (!std::exchange(heard_, false) && signalled_ == completed_) post_empty(IBV_WR_RDMA_WRITE);
-  completed_at_check_ = completed_;
-  // On whole periods, so that all links are checked in one tick.
-  const Duration period = hub_.settings.keepalive;
-  deadline_ = TimePoint((hub_.now.time_since_epoch() / period + 1) * period);
-  return deadline_;
+  if (state != Liveness::Fine && signalled_ == completed_) post_empty(IBV_WR_RDMA_WRITE);
+  return liveness_.next_check();
 }
 
 }  // namespace sdp::verbs

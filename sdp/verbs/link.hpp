@@ -1,10 +1,12 @@
-// A link made of a reliable-connected queue pair. link_setup.cpp has its life, link.cpp its traffic.
+// A link made of a reliable-connected queue pair. link_setup.cpp has its life, link.cpp its messages,
+// and link_zero_copy.cpp its RDMA reads.
 #pragma once
 
 #include <vector>
 
 #include "sdp/protocol/link.hpp"
 #include "sdp/verbs/cm.hpp"
+#include "sdp/verbs/liveness.hpp"
 #include "sdp/verbs/pool.hpp"
 
 namespace sdp::verbs {
@@ -43,6 +45,8 @@ class VerbsLink final : public Link {
   Buffer reserve(std::size_t least, std::size_t most, bool bulk) override;
   void commit(std::size_t count) override;
   void transmit() override;
+  Window expose(Bytes bytes) override;
+  std::uint32_t pull(const wire::SrcAvail& from) override;
   void disconnect(bool orderly) override;
   TimePoint on_tick() override;
   [[nodiscard]] bool done() const override { return phase_ == Phase::Gone; }
@@ -65,7 +69,13 @@ class VerbsLink final : public Link {
   [[nodiscard]] bool post_receive(Block& block);
   void post_empty(ibv_wr_opcode opcode);
   void post(ibv_send_wr& first, std::uint32_t count);
+  // With its completion entry. Null if either is short.
+  Block* take_block();
   void free_blocks(std::uint32_t through_sequence);
+  void finish_reads();
+  static std::uint64_t id_of(std::uint32_t sequence) { return std::uint64_t{sequence} << 1 | kSendTag; }
+  // Two are kept for a probe and a link credit update.
+  [[nodiscard]] std::uint32_t send_slots() const { return send_depth_ - 2; }
   [[nodiscard]] std::uint32_t outstanding() const { return sequence_ - completed_ + unposted_; }
 
   VerbsFabric& fabric_;
@@ -78,11 +88,12 @@ class VerbsLink final : public Link {
   Block* oldest_ = nullptr;
   Block* first_unposted_ = nullptr;
   Block* newest_ = nullptr;
-  TimePoint deadline_;  // Of the next keep-alive check, or of the present phase.
+  Block* reading_ = nullptr;  // A batch of RDMA reads. The first has the sequence of the last.
+  TimePoint deadline_;        // Of the present phase, once closed.
+  Liveness liveness_;
   std::uint32_t sequence_ = 0;
   std::uint32_t signalled_ = 0;
   std::uint32_t completed_ = 0;
-  std::uint32_t completed_at_check_ = 0;
   std::uint32_t unposted_ = 0;
   std::uint32_t send_depth_ = 0;
   std::uint32_t inline_bytes_ = 0;
@@ -90,7 +101,6 @@ class VerbsLink final : public Link {
   std::uint32_t link_credits_ = 0;
   std::uint32_t reposted_ = 0;
   bool needs_link_credits_ = false;
-  bool heard_ = false;
   bool waits_for_room_ = false;
   bool stuck_ = false;
   Phase phase_ = Phase::Live;

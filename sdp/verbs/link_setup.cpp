@@ -59,6 +59,7 @@ void VerbsLink::prepare_hello(const Address& server, std::uint16_t client_port, 
   ours_ = greeting(nullptr);
   ours_.port = client_port;
   ours_.seed = seed;
+  ours_.pulls = true;
   trace("resolving");
 }
 
@@ -141,6 +142,7 @@ void VerbsLink::answer(const wire::Greeting& hello) {
   learn_addresses();
   trace("connect request");
   ours_ = greeting(&hello);
+  ours_.pulls = true;
   agree(ours_, hello);
   if (!shared() && !acceptor->has_room(Transport::Verbs)) return refuse(std::nullopt);
   if (!admit(peer_.port)) return refuse(Refusal::Budget);
@@ -251,6 +253,7 @@ void VerbsLink::destroy() {
     device_->return_completions(outstanding() + private_ring_.size());
     hub_.budget.release(private_ring_.size() * pool.block_bytes());
     while (oldest_ != nullptr) pool.give(*std::exchange(oldest_, oldest_->next));
+    while (reading_ != nullptr) pool.give(*std::exchange(reading_, reading_->next));
     for (Block* block : private_ring_) pool.give(*block);
   }
   id_.reset();

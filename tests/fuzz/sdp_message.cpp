@@ -8,7 +8,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace sdp;  // NOLINT(google-build-using-namespace)
   FuzzedDataProvider input(data, size);
   const bool shared = input.ConsumeBool();
-  test::Pair pair(test::small_settings(shared), test::small_settings(shared), 8, 0);
+  Settings settings = test::small_settings(shared);
+  settings.zero_copy_bytes_min = 1;
+  test::Pair pair(settings, settings, 8, 0);
   const StreamPtr own = pair.open();
   while (input.remaining_bytes() > 0) {
     test::WiredLink& victim = input.ConsumeBool() ? pair.server : pair.client;
@@ -16,7 +18,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (input.ConsumeBool()) SDP_INVARIANT(pair.run_until_silent());
     if (input.ConsumeBool() && !pair.accepted.empty()) pair.accepted.pop_back();
     if (input.ConsumeBool()) test::write(*own, "reply");
-    for (const StreamPtr& stream : pair.accepted) SDP_INVARIANT(stream->ring_used() <= stream->ring_depth());
+    if (input.ConsumeBool()) own->advertise("in place");
+    for (const StreamPtr& stream : pair.accepted)
+      SDP_INVARIANT(stream->ring_used() <= stream->ring_depth() + Pulls::kBatch);
   }
   return 0;
 }

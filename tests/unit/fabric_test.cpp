@@ -8,23 +8,39 @@
 #include "sdp/local/ring.hpp"
 #include "sdp/preload/rules.hpp"
 #include "sdp/protocol/wire.hpp"
+#include "sdp/verbs/liveness.hpp"
 #include "sdp/verbs/pool.hpp"
 
 namespace sdp {
 namespace {
 
 TEST(Greeting, SurvivesEncodingAndPadding) {
-  EXPECT_TRUE(rc::check([](bool ipv6, bool shared, std::uint16_t port, std::uint32_t seed) {
+  EXPECT_TRUE(rc::check([](bool ipv6, bool shared, bool pulls, std::uint16_t port, std::uint32_t seed) {
     const wire::Greeting hello{.ring = *rc::gen::inRange<std::uint16_t>(3, 5000),
                                .buffer_bytes = *rc::gen::inRange(1024U, 1U << 20),
                                .port = port,
                                .ipv6 = ipv6,
                                .shared = shared,
-                               .seed = seed};
+                               .seed = seed,
+                               .pulls = pulls};
     const auto encoded = wire::encode_greeting(wire::Mid::Hello, hello);
     RC_ASSERT(wire::decode_greeting(wire::Mid::Hello, {encoded.data.data(), encoded.data.size()}) == hello);
     RC_ASSERT(!wire::decode_greeting(wire::Mid::HelloAck, encoded.bytes()));
   }));
+}
+
+TEST(Liveness, OnlySendsThatWaitAWholePeriodAreHoarding) {
+  using verbs::Liveness;
+  constexpr std::chrono::seconds kPeriod(30);
+  const auto at = [](int seconds) { return TimePoint(std::chrono::seconds(seconds)); };
+  Liveness link;
+  EXPECT_EQ(link.check(at(29), kPeriod, true), Liveness::Fine);
+  EXPECT_EQ(link.check(at(30), kPeriod, true), Liveness::Fine) << "a new link's first send is a second old";
+  EXPECT_EQ(link.check(at(60), kPeriod, false), Liveness::Silent);
+  EXPECT_EQ(link.check(at(90), kPeriod, true), Liveness::Silent) << "this send may have only just left";
+  EXPECT_EQ(link.check(at(120), kPeriod, true), Liveness::Hoarding);
+  link.on_heard();
+  EXPECT_EQ(link.check(at(150), kPeriod, true), Liveness::Fine);
 }
 
 TEST(Greeting, HasTheStandardLayout) {

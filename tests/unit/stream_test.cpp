@@ -22,8 +22,14 @@ class Talker final : Stream::Observer {
 
   bool write_some(std::size_t most) {
     if (!may_write_ || finished_) return false;
-    std::string bytes(std::min(most, to_send_ - sent), '\0');
+    may_write_ = false;
+    if (advert && !advert->ended()) return true;
+    if (advert) sent += std::exchange(advert, nullptr)->taken();
+    const auto owned = std::make_shared<std::string>(std::min(most, to_send_ - sent), '\0');
+    std::string& bytes = *owned;
     for (std::size_t index = 0; index < bytes.size(); ++index) bytes[index] = byte_at(sent + index, salt_);
+    advert = stream_.advertise(bytes, owned);
+    if (advert) return true;
     const std::size_t count = write(stream_, bytes);
     sent += count;
     may_write_ = count == bytes.size();
@@ -42,6 +48,7 @@ class Talker final : Stream::Observer {
   }
 
   Stream& stream_;
+  std::shared_ptr<Advert> advert;
   std::size_t sent = 0;
   std::size_t received = 0;
   bool intact = true;
@@ -79,6 +86,12 @@ class Conversation {
   void run() {
     for (std::size_t step = pick(3000); step > 0; --step) act_at_random();
     ASSERT_TRUE(pair_.run_until_silent()) << "idle peers keep talking";
+    pair_.pass_time();
+    ASSERT_TRUE(pair_.run_until_silent());
+    for (const Talker& talker : talkers_)
+      ASSERT_TRUE(!talker.advert || talker.advert->ended()) << "a writer waits on a reader";
+    pair_.client_hub.dispatch();
+    pair_.server_hub.dispatch();
     for (bool moved = true; moved;) {
       moved = false;
       for (Talker& talker : talkers_) moved |= talker.write_some(5000);
@@ -105,15 +118,17 @@ class Conversation {
 
   Settings ring_settings() {
     const auto least = static_cast<std::uint16_t>(3 + pick(3));
-    return small_settings(shared_, least, static_cast<std::uint16_t>(least + (pick(2) * 20)));
+    Settings settings = small_settings(shared_, least, static_cast<std::uint16_t>(least + (pick(2) * 20)));
+    settings.zero_copy_bytes_min = pick(2) * 2000;
+    return settings;
   }
 
   void act_at_random() {
     Talker& talker = talkers_[pick(talkers_.size())];
     Hub& hub = pick(2) == 0 ? pair_.client_hub : pair_.server_hub;
-    switch (pick(8)) {
+    switch (pick(9)) {
       case 0:
-        talker.write_some(1 + pick(pick(2) == 0 ? 20 : 5000));
+        talker.write_some(1 + pick(std::array{20, 20, 5000, 5000, 50000}[pick(5)]));
         break;
       case 1:
         talker.read_some(1 + pick(3000));
@@ -129,6 +144,11 @@ class Conversation {
         break;
       case 5:
         if (pick(20) == 0) hub.retune();
+        if (pick(40) == 0) pair_.pass_time();
+        if (pick(20) == 0 && talker.advert) talker.advert->cancel();
+        break;
+      case 6:
+        pick(2) == 0 ? pair_.client.finish_read(pair_.server) : pair_.server.finish_read(pair_.client);
         break;
       default:
         hub.flush();

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
+#include "sdp/base/invariant.hpp"
 #include "sdp/protocol/hub.hpp"
 
 namespace sdp::test {
@@ -13,8 +15,9 @@ class WiredLink final : public Link {
       : Link(hub, Transport::Local, client), messages_max_(messages_max) {}
 
   static void join(WiredLink& client, WiredLink& server, std::uint32_t first_sequence) {
-    const auto hello = client.greeting(nullptr);
-    const auto ack = server.greeting(&hello);
+    auto hello = client.greeting(nullptr);
+    auto ack = server.greeting(&hello);
+    hello.pulls = ack.pulls = true;
     client.agree(hello, ack);
     server.agree(ack, hello);
     client.terms_.first_sequence = server.terms_.first_sequence = first_sequence;
@@ -36,6 +39,26 @@ class WiredLink final : public Link {
     return true;
   }
 
+  // Ends our read of the peer's memory, which later messages may have overtaken. False if there was none.
+  bool finish_read(WiredLink& peer) {
+    if (!read_ || is_closed()) return false;
+    const wire::SrcAvail read = *std::exchange(read_, std::nullopt);
+    const auto window = peer.windows_.find(read.key);
+    const auto start =
+        window == peer.windows_.end() ? 0 : reinterpret_cast<std::uintptr_t>(window->second.data());
+    if (start == 0 || read.address < start || read.address - start > window->second.size() ||
+        read.length > window->second.size() - (read.address - start)) {
+      reads_denied += peer.is_closed() ? 0 : 1;
+      close(ECONNRESET);
+      return true;
+    }
+    hub_.settle();
+    lent_ = window->second.substr(read.address - start, read.length);
+    for (std::size_t at = 0; at < lent_.size(); at += terms_.unit)
+      on_pulled(Bytes(lent_).substr(at, terms_.unit));
+    return true;
+  }
+
   void receive(std::string message) {
     hub_.settle();
     lent_ = std::move(message);
@@ -44,7 +67,10 @@ class WiredLink final : public Link {
 
   [[nodiscard]] std::string describe() const override { return "memory"; }
 
+  [[nodiscard]] std::size_t windows_open() const { return windows_.size(); }
+
   std::deque<std::string> wire;
+  int reads_denied = 0;
 
  private:
   Buffer reserve(std::size_t /*least*/, std::size_t most, bool /*bulk*/) override {
@@ -55,12 +81,24 @@ class WiredLink final : public Link {
   }
   void commit(std::size_t count) override { wire.push_back(draft_.substr(0, count)); }
   void transmit() override {}
+  Window expose(Bytes bytes) override {
+    windows_[++last_key_] = bytes;
+    return {{this, [key = last_key_](WiredLink* link) { link->windows_.erase(key); }}, last_key_};
+  }
+  std::uint32_t pull(const wire::SrcAvail& from) override {
+    SDP_INVARIANT(!read_);
+    read_ = from;
+    return from.length;
+  }
   void disconnect(bool /*orderly*/) override {}
   [[nodiscard]] std::size_t fabric_memory_bytes() const override { return 0; }
 
   std::size_t messages_max_;
   std::string draft_;
   std::string lent_;
+  std::map<std::uint32_t, Bytes> windows_;
+  std::optional<wire::SrcAvail> read_;
+  std::uint32_t last_key_ = 0;
   bool full_ = false;
 };
 
@@ -89,9 +127,17 @@ struct Pair final : Acceptor {
       server_hub.flush();
       const bool forth = client.deliver_to(server);
       const bool back = server.deliver_to(client);
-      if (!forth && !back) return true;
+      if (!forth && !back && !client.finish_read(server) && !server.finish_read(client)) return true;
     }
     return false;
+  }
+
+  // Less than would time a link out.
+  void pass_time() {
+    for (Hub* hub : {&client_hub, &server_hub}) {
+      hub->now += std::chrono::milliseconds(150);
+      if (client.stream_count() > 0 && server.stream_count() > 0) hub->tick();
+    }
   }
 
   bool has_room(Transport /*transport*/) override { return true; }

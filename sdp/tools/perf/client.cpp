@@ -19,7 +19,9 @@ double seconds_since(TimePoint start) { return std::chrono::duration<double>(Clo
 class Client : Pinned {
  public:
   explicit Client(const Options& options)
-      : options_(options), loop_(options.share_links), control_(Endpoint::connect(loop_, options.route)) {}
+      : options_(options),
+        loop_(options.share_links, options.zero_copy_bytes_min),
+        control_(Endpoint::connect(loop_, options.route)) {}
 
   Json ends() {
     const Report report = ask(Command::Describe, 0);
@@ -66,6 +68,7 @@ class Client : Pinned {
 
   Json throughput(std::size_t size) {
     const std::string message(size, 'b');
+    const std::uint64_t read_before = loop_.engine.counters().zero_copy_bytes_sent;
     std::size_t total = 0;
     const TimePoint start = Clock::now();
     for (std::size_t count = options_.iterations != 0 ? options_.iterations : 16;; count = total / 2) {
@@ -76,10 +79,13 @@ class Client : Pinned {
       if (options_.iterations != 0 || Clock::now() - start >= kRunTime) break;
     }
     const double rate = static_cast<double>(total) / seconds_since(start);
-    return {{"bytes", size},
-            {"iterations", total},
-            {"gbit_per_s", rate * static_cast<double>(size) * 8 / 1e9},
-            {"messages_per_s", rate}};
+    Json row{{"bytes", size},
+             {"iterations", total},
+             {"gbit_per_s", rate * static_cast<double>(size) * 8 / 1e9},
+             {"messages_per_s", rate}};
+    if (options_.zero_copy_bytes_min != 0)
+      row["zero_copy_bytes"] = loop_.engine.counters().zero_copy_bytes_sent - read_before;
+    return row;
   }
 
   // A connect counts once the server holds it. The first run shows the memory; later ones reuse it.

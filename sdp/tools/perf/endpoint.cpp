@@ -9,8 +9,9 @@ namespace {
 
 constexpr auto kSpin = std::chrono::microseconds(200);
 
-Settings settings_for(bool share_links) {
+Settings settings_for(bool share_links, std::size_t zero_copy_bytes_min) {
   Settings settings = Settings::for_client(share_links);
+  settings.zero_copy_bytes_min = zero_copy_bytes_min;
   settings.log = [](Severity, const std::string& text) {
     std::fprintf(stderr, "sdp-perf: %s\n", text.c_str());
   };
@@ -19,7 +20,8 @@ Settings settings_for(bool share_links) {
 
 }  // namespace
 
-Loop::Loop(bool share_links) : engine(poller, settings_for(share_links), budget) {}
+Loop::Loop(bool share_links, std::size_t zero_copy_bytes_min)
+    : engine(poller, settings_for(share_links, zero_copy_bytes_min), budget) {}
 
 void Loop::step() {
   constexpr unsigned kTurnsForEachLook = 64;
@@ -87,7 +89,11 @@ std::size_t Endpoint::write(Bytes bytes) {
   if (stream_) {
     const iovec whole = piece(bytes);
     error_ = stream_->error();
-    return stream_->write({&whole, 1});
+    if (advert_ && !advert_->ended()) return 0;
+    if (const std::size_t taken = advert_ ? std::exchange(advert_, nullptr)->taken() : 0; taken > 0)
+      return taken;
+    advert_ = stream_->advertise(bytes);
+    return advert_ ? 0 : stream_->write({&whole, 1});
   }
   const ssize_t count = error_ != 0 ? 0 : send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (count < 0 && errno != EAGAIN) error_ = errno;

@@ -25,7 +25,7 @@ struct Failure : std::runtime_error {
 
 class Loop : Pinned {
  public:
-  explicit Loop(bool share_links);
+  explicit Loop(bool share_links, std::size_t zero_copy_bytes_min = 0);
   // Does what there is to do, or waits for something. With SDP it spins briefly first, as libsdp.so does.
   void step();
 
@@ -44,7 +44,7 @@ class Endpoint : Poller::Handler, Stream::Observer {
   static std::unique_ptr<Endpoint> connect(Loop& loop, const Route& route);
   virtual ~Endpoint();
 
-  // Neither blocks.
+  // Neither blocks. With zero copy, what a write did not take must be offered again unchanged.
   std::size_t read(Buffer into);
   std::size_t write(Bytes bytes);
   // An errno value once a read or write has found it closed.
@@ -62,6 +62,7 @@ class Endpoint : Poller::Handler, Stream::Observer {
   Loop* loop_ = nullptr;
   UniqueFd socket_;
   StreamPtr stream_;
+  std::shared_ptr<Advert> advert_;
   int error_ = 0;
   bool readable_ = true;
 };

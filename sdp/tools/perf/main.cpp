@@ -66,6 +66,9 @@ int run(int argc, char** argv) {
       ->capture_default_str()
       ->check(CLI::Range(1, 1'000'000));
   app.add_option("-r,--runs", options.runs, "conn: how many times")->capture_default_str()->check(count);
+  app.add_option("-z,--zero-copy", options.zero_copy_bytes_min,
+                 "The server reads messages of this many bytes or more in place")
+      ->check(CLI::Range(1, 1 << 28));
   app.add_flag("!--plain", options.share_links, "One link to a connection");
   app.add_flag("-H,--histogram", options.histogram, "lat: show the spread");
   app.add_flag("--json", options.json, "Print JSON");

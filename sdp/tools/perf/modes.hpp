@@ -11,6 +11,7 @@ struct Options {
   std::size_t iterations = 0;  // 0: as many as fit in about a second.
   std::size_t connections = 1000;
   std::size_t runs = 5;
+  std::size_t zero_copy_bytes_min = 0;
   bool share_links = true;
   bool histogram = false;
   bool json = false;
