@@ -42,7 +42,6 @@ Port read_port(const fs::path& root, const fs::path& device, const fs::path& fol
             .state = read_state(folder / "state"),
             .physical_state = read_state(folder / "phys_state"),
             .rate = read_line(folder / "rate"),
-            .lid = read_line(folder / "lid"),
             .partition_key = read_line(folder / "pkeys/0")};
   for (const fs::path& node : children(root / "sys/class/infiniband_verbs")) {
     if (read_line(node / "ibdev") == port.device) port.node = node.filename();
@@ -50,8 +49,7 @@ Port read_port(const fs::path& root, const fs::path& device, const fs::path& fol
   for (const fs::path& entry : children(folder / "gids")) {
     const std::string value = read_line(entry);
     if (value.empty() || parse_ip(value) == Ip{}) continue;
-    port.gids.push_back({value, read_line(folder / "gid_attrs/ndevs" / entry.filename()),
-                         read_line(folder / "gid_attrs/types" / entry.filename())});
+    port.gids.push_back({value, read_line(folder / "gid_attrs/ndevs" / entry.filename())});
   }
   return port;
 }
@@ -115,13 +113,6 @@ Host Host::read(const fs::path& root, const std::vector<InterfaceAddress>& addre
     host.interfaces.push_back(std::move(interface));
   }
   return host;
-}
-
-const Interface* Host::interface_of(const std::string& ip) const {
-  const auto found = std::ranges::find_if(interfaces, [&ip](const Interface& interface) {
-    return std::ranges::count(interface.addresses, ip) > 0;
-  });
-  return found == interfaces.end() ? nullptr : &*found;
 }
 
 }  // namespace ipoib

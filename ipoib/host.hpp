@@ -12,7 +12,6 @@ struct Port {
   struct Gid {
     std::string value;
     std::string interface;  // RoCE only.
-    std::string type;
   };
 
   std::string device;
@@ -21,7 +20,6 @@ struct Port {
   std::string state;           // "DOWN", "INIT", "ARMED" or "ACTIVE".
   std::string physical_state;  // "LinkUp", "Polling", "Disabled", ...
   std::string rate;
-  std::string lid;
   std::string node;  // Its file in /dev/infiniband; empty if ib_uverbs is not loaded.
   std::string partition_key;
   std::vector<Gid> gids;
@@ -44,7 +42,6 @@ struct Interface {
 struct Host {
   // `root` stands for "/", so that a copy of another host's files can be read.
   static Host read(const std::filesystem::path& root, const std::vector<InterfaceAddress>& addresses);
-  [[nodiscard]] const Interface* interface_of(const std::string& ip) const;
 
   std::filesystem::path root;
   std::vector<Port> ports;

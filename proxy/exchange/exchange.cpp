@@ -55,7 +55,7 @@ Task Exchange::answer() {
   if (is_cacheable_request()) co_return co_await answer_with_cache();
   const bool answered = co_await fetch();
   if (!answered) co_return false;
-  // A direct CONNECT has no reply, and response_ still holds an earlier request's status.
+  // A direct CONNECT has no reply.
   if (request_.is_connect() ? parent() == nullptr || response_.status / 100 == 2 : response_.status == 101)
     co_return co_await tunnel();
   invalidate();

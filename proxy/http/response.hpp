@@ -10,6 +10,12 @@ class Response : public Head {
  public:
   // `bodiless` for a reply to HEAD, whose framing fields describe a body that does not follow.
   std::optional<Failure> parse(bool bodiless);
+  void clear() {
+    Head::clear();
+    status = 0;
+    reason = {};
+    declared_length.reset();
+  }
   [[nodiscard]] bool is_interim() const { return status < 200 && status != 101; }
   void append_status_line(std::string& out) const { append(out, "HTTP/1.1 ", status, " ", reason, "\r\n"); }
 

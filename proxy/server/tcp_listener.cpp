@@ -1,6 +1,5 @@
 #include "proxy/server/tcp_listener.hpp"
 
-#include <fcntl.h>
 #include <netinet/tcp.h>
 
 #include <cerrno>
@@ -28,18 +27,14 @@ sdp::UniqueFd bound_socket(const Address& address, bool share_port) {
   return ready ? std::move(bound) : sdp::UniqueFd{};
 }
 
-sdp::UniqueFd spare_descriptor() { return sdp::UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
-
 }  // namespace
 
 std::vector<sdp::UniqueFd> listen_tcp(Address& address, unsigned count) {
   // Bound once without SO_REUSEPORT, or a second proxy would silently take half of the first one's clients.
-  const auto chosen = Address::of_socket(bound_socket(address, false).get());
-  if (!chosen) {
-    bound_socket(address, false);  // For its errno.
-    return {};
-  }
-  address = *chosen;
+  sdp::UniqueFd probe = bound_socket(address, false);
+  if (!probe) return {};
+  address = Address::of_socket(probe.get()).value_or(address);
+  probe.reset();
   std::vector<sdp::UniqueFd> sockets;
   while (sockets.size() < count) {
     sockets.push_back(bound_socket(address, true));
@@ -48,8 +43,7 @@ std::vector<sdp::UniqueFd> listen_tcp(Address& address, unsigned count) {
   return sockets;
 }
 
-TcpListener::TcpListener(Worker& worker, sdp::UniqueFd socket)
-    : worker_(worker), socket_(std::move(socket)), spare_(spare_descriptor()) {
+TcpListener::TcpListener(Worker& worker, sdp::UniqueFd socket) : worker_(worker), socket_(std::move(socket)) {
   worker_.loop().poller().add(socket_.get(), EPOLLIN, *this);
 }
 
@@ -72,10 +66,7 @@ bool TcpListener::accept_one() {
   }
   if (errno != EMFILE && errno != ENFILE) return false;
   if (worker_.upstreams.drop_oldest()) return true;
-  spare_.reset();
-  const bool refused =
-      static_cast<bool>(sdp::UniqueFd(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)));
-  spare_ = spare_descriptor();
+  const bool refused = spare_.hang_up_on_next(socket_.get());
   if (refused) worker_.count_refusal(Transport::Tcp, Refusal::Descriptors);
   return refused;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "proxy/io/loop.hpp"
+#include "sdp/base/spare_descriptor.hpp"
 
 namespace proxy {
 
@@ -25,7 +26,7 @@ class TcpListener final : sdp::Poller::Handler {
 
   Worker& worker_;
   sdp::UniqueFd socket_;
-  sdp::UniqueFd spare_;  // Given up for a moment, to hang up on a client when no descriptor is free.
+  sdp::SpareDescriptor spare_;
 };
 
 }  // namespace proxy

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "sdp/base/spare_descriptor.hpp"
 #include "sdp/local/fabric.hpp"
 #include "sdp/local/trust.hpp"
 
@@ -43,7 +44,6 @@ class LocalListener final : public Listener, Poller::Handler {
  public:
   LocalListener(UniqueFd socket, const Address& address) : socket_(std::move(socket)), address_(address) {
     keep_across_fork(socket_.get());
-    keep_across_fork(spare_.get());
   }
   ~LocalListener() override { stop(); }
 
@@ -62,22 +62,16 @@ class LocalListener final : public Listener, Poller::Handler {
   void on_events(std::uint32_t /*events*/) override {
     UniqueFd client(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!client && errno != EMFILE && errno != ENFILE) return;
-    if (!client) {
-      // Out of descriptors, the spare makes room to hang up. The request without a socket is the report.
-      spare_.reset();
-      UniqueFd(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)).reset();
-      spare_ = new_socket();
-      keep_across_fork(spare_.get());
-    }
+    // A request without a socket reports that we are out of descriptors.
+    if (!client && !spare_.hang_up_on_next(socket_.get())) return;
     auto request = std::make_unique<Request>(std::move(client), address_);
     request->seed = accepted_++;
     handler_(std::move(request));
   }
 
   UniqueFd socket_;
-  UniqueFd spare_ = new_socket();
+  SpareDescriptor spare_;
   Address address_;
-
   std::uint32_t accepted_ = 0;
 };
 
