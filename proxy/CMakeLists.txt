@@ -23,7 +23,7 @@ add_executable(sdproxy
   exchange/filler.cpp exchange/read_request.cpp exchange/relay.cpp exchange/reply.cpp exchange/serve_stored.cpp
   io/beacon.cpp io/channel.cpp io/loop.cpp io/pipe.cpp io/task.cpp io/tcp_channel.cpp
   log/access_log.cpp log/log.cpp log/record.cpp
-  relay/body_reader.cpp relay/pump.cpp
+  relay/body_reader.cpp relay/fast_lane.cpp relay/pump.cpp
   server/admission.cpp server/connection.cpp server/listeners.cpp server/report.cpp server/server.cpp
   server/tcp_listener.cpp server/worker.cpp
   upstream/parents.cpp upstream/pool.cpp upstream/race.cpp upstream/resolver.cpp)

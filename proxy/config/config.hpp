@@ -40,6 +40,7 @@ struct Config {
     std::size_t connections_max{};
     std::size_t connections_per_client_max{};
     Milliseconds drain_timeout{};
+    Duration coalesce{};
   } server;
 
   struct Admin {

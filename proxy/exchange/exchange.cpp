@@ -93,6 +93,7 @@ void Exchange::record() {
     if (state_.failure) record.content_type = "text/plain";
   }
   ++connection_->requests;
+  loop().coalescer().on_reply(loop().now() - std::exchange(connection_->last_replied, loop().now()));
   worker_.record(record, state_.tunnel_opened ? *state_.tunnel_opened - state_.started : record.elapsed);
 }
 

@@ -1,7 +1,10 @@
 #include "proxy/io/loop.hpp"
 
+#include <sys/prctl.h>
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <thread>
 
 namespace proxy {
 namespace {
@@ -22,6 +25,7 @@ Loop::Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll, bool
 Loop::~Loop() = default;
 
 void Loop::run() {
+  prctl(PR_SET_TIMERSLACK, 1000UL);  // Nanoseconds. The default would double a pause.
   driver_.schedule();
   io_->run();
 }
@@ -59,6 +63,18 @@ bool Loop::run(TimePoint now) {
     actor->act();
     if (count % kActorsForEachFlush == 0) engine_.flush();
   }
+  return true;
+}
+
+bool Loop::linger(bool worked) {
+  if (std::exchange(paused_, false)) {
+    coalescer_.on_pause_ended(worked);
+    return worked;
+  }
+  const Duration pause = coalescer_.next_pause(now());
+  if (pause == Duration::zero()) return false;
+  paused_ = !worked;
+  if (paused_) std::this_thread::sleep_for(pause);
   return true;
 }
 

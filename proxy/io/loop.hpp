@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "proxy/common.hpp"
+#include "proxy/io/coalescer.hpp"
 #include "proxy/io/pipe.hpp"
 #include "sdp/asio/driver.hpp"
 
@@ -54,6 +55,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   sdp::Engine& engine() { return engine_; }
   sdp::Budget& budget() { return budget_; }
   PipePool& pipes() { return pipes_; }
+  Coalescer& coalescer() { return coalescer_; }
   // As of the start of this turn.
   [[nodiscard]] TimePoint now() const { return engine_.now(); }
   [[nodiscard]] std::int64_t unix_ms() const;
@@ -66,6 +68,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   friend class Actor;
   bool run(TimePoint now) override;
   [[nodiscard]] TimePoint deadline() const override { return ready_.empty() ? next_sweep_ : TimePoint{}; }
+  bool linger(bool worked) override;
   void sweep();
 
   std::unique_ptr<boost::asio::io_context> io_;
@@ -74,6 +77,8 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   sdp::Engine& engine_;
   sdp::Budget& budget_;
   PipePool pipes_;
+  Coalescer coalescer_;
+  bool paused_ = false;
   sdp::List<Actor, &Actor::ready_hook_> ready_;
   sdp::List<Actor, &Actor::timed_hook_> timed_;
 

@@ -7,6 +7,8 @@
 
 namespace proxy {
 
+void Pipe::resize(std::size_t bytes) const { fcntl(read_end.get(), F_SETPIPE_SZ, static_cast<int>(bytes)); }
+
 std::optional<Pipe> PipePool::take() {
   if (!free_.empty()) {
     Pipe pipe = std::move(free_.back());
@@ -15,8 +17,9 @@ std::optional<Pipe> PipePool::take() {
   }
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC) != 0) return std::nullopt;
-  fcntl(ends[0], F_SETPIPE_SZ, static_cast<int>(Pipe::kBytes));  // A smaller pipe only takes more calls.
-  return Pipe{sdp::UniqueFd(ends[0]), sdp::UniqueFd(ends[1])};
+  Pipe pipe{sdp::UniqueFd(ends[0]), sdp::UniqueFd(ends[1])};
+  pipe.resize(Pipe::kBytes);
+  return pipe;
 }
 
 void PipePool::give(Pipe pipe) {

@@ -11,6 +11,9 @@ namespace proxy {
 struct Pipe {
   static constexpr std::size_t kBytes = std::size_t{256} * 1024;
 
+  // May fail, which only means more calls.
+  void resize(std::size_t bytes) const;
+
   sdp::UniqueFd read_end;
   sdp::UniqueFd write_end;
 };

@@ -7,6 +7,10 @@
 #include <cerrno>
 
 namespace proxy {
+namespace {
+constexpr std::uint32_t kEventsButInput = EPOLLOUT | EPOLLRDHUP | EPOLLET;
+constexpr std::uint8_t kUnheededMax = 2;
+}  // namespace
 
 TcpChannel::TcpChannel(Loop& loop, sdp::UniqueFd socket) : Channel(loop), socket_(std::move(socket)) {}
 
@@ -22,6 +26,7 @@ std::unique_ptr<TcpChannel> TcpChannel::connect(Loop& loop, const Address& addre
   const bool started = fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
                        (::connect(fd, name.get(), name.length) == 0 || errno == EINPROGRESS);
   const int cause = errno;
+  if (started) limit_unsent(fd, kUnsentBytesMax);
   auto channel = std::make_unique<TcpChannel>(loop, sdp::UniqueFd(fd));
   channel->connected_ = channel->readable_ = channel->writable_ = false;
   if (started) {
@@ -32,15 +37,27 @@ std::unique_ptr<TcpChannel> TcpChannel::connect(Loop& loop, const Address& addre
   return channel;
 }
 
+void TcpChannel::limit_unsent(int socket, std::size_t bytes) {
+  const auto value = static_cast<int>(bytes);
+  setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &value, sizeof value);
+}
+
 void TcpChannel::watch() {
   if (std::exchange(watched_, true)) return;
-  if (loop_.poller().add(socket_.get(), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, *this)) return;
+  if (loop_.poller().add(socket_.get(), EPOLLIN | kEventsButInput, *this)) return;
   error_ = static_cast<std::uint8_t>(errno);
   ended_ = true;
   wake_actor();
 }
 
+// While back-pressure keeps us from reading, each arrival would wake us for nothing.
+void TcpChannel::hear_input(bool wanted) {
+  if (std::exchange(muted_, !wanted) == wanted)
+    loop_.poller().change(socket_.get(), kEventsButInput | (wanted ? EPOLLIN : 0U), *this);
+}
+
 void TcpChannel::on_events(std::uint32_t events) {
+  if (readable_ && (events & EPOLLIN) != 0 && ++unheeded_ >= kUnheededMax) hear_input(false);
   if ((events & EPOLLERR) != 0 && error_ == 0) {
     int cause = 0;
     socklen_t length = sizeof cause;
@@ -63,10 +80,12 @@ bool TcpChannel::has_input() {
 }
 
 std::size_t TcpChannel::after_read(ssize_t result) {
+  unheeded_ = 0;
   if (result > 0) return result;
   if (result < 0 && errno == EAGAIN) {
     readable_ = false;
     watch();
+    hear_input(true);
   } else {
     ended_ = true;
     if (result < 0) error_ = static_cast<std::uint8_t>(errno);
@@ -78,7 +97,10 @@ std::size_t TcpChannel::receive(Buffer into) {
   if (!has_input() || ended_) return 0;
   const std::size_t count = after_read(recv(socket_.get(), into.data(), into.size(), 0));
   // A short read emptied the socket, and whatever comes next brings an event.
-  if (count < into.size() && !hung_up_) readable_ = false;
+  if (count < into.size() && !hung_up_) {
+    readable_ = false;
+    hear_input(true);
+  }
   return count;
 }
 

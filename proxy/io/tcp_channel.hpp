@@ -8,6 +8,10 @@ namespace proxy {
 // A socket joins the poller only when it first has to wait: a short connection may never.
 class TcpChannel final : public Channel, sdp::Poller::Handler {
  public:
+  // Without this limit on the kernel's queue, each peer that stops reading holds megabytes there, and a few
+  // hundred put every TCP socket of the host under memory pressure.
+  static constexpr std::size_t kUnsentBytesMax = std::size_t{256} * 1024;
+
   TcpChannel(Loop& loop, sdp::UniqueFd socket);
   ~TcpChannel() override;
   // Connected, failed or neither yet.
@@ -29,6 +33,9 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   TcpChannel* tcp() override { return this; }
   [[nodiscard]] std::size_t memory_bytes() const override;
 
+  void limit_unsent(std::size_t bytes) const { limit_unsent(socket_.get(), bytes); }
+  // Accepted sockets inherit a listener's.
+  static void limit_unsent(int socket, std::size_t bytes);
   [[nodiscard]] bool holds_input() const { return !unread_.empty(); }
   std::size_t splice_into(const Pipe& pipe, std::size_t most);
   std::size_t splice_from(const Pipe& pipe, std::size_t count);
@@ -36,6 +43,7 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
  private:
   void on_events(std::uint32_t events) override;
   void watch();
+  void hear_input(bool wanted);
   std::size_t receive(Buffer into);
   std::size_t after_read(ssize_t result);
   std::size_t after_write(ssize_t result);
@@ -45,6 +53,8 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   std::uint32_t peeked_ = 0;  // Bytes that wait in the loop's scratch buffer for consume().
   std::uint8_t error_ = 0;
   std::uint8_t write_error_ = 0;
+  std::uint8_t unheeded_ = 0;  // Arrivals since the last read.
+  bool muted_ = false;
   bool readable_ = true;
   bool writable_ = true;
   bool hung_up_ = false;

@@ -1,6 +1,7 @@
 #include "proxy/relay/pump.hpp"
 
 #include "proxy/io/tcp_channel.hpp"
+#include "proxy/relay/fast_lane.hpp"
 
 namespace proxy {
 namespace {
@@ -16,6 +17,7 @@ Pump::Pump(Loop& loop, BodyReader body, Channel& to, bool chunked, Bytes head)
     : loop_(loop), body_(std::move(body)), to_(to), head_(head), chunked_(chunked) {}
 
 Pump::~Pump() {
+  lane_.reset();
   if (in_pipe_ != 0) pipe_.reset();
   narrow();
 }
@@ -25,6 +27,7 @@ void Pump::widen() {
 }
 
 void Pump::narrow() {
+  lane_.reset();
   if (pipe_) loop_.pipes().give(std::move(*pipe_));
   pipe_.reset();
   if (std::exchange(wide_, false)) loop_.budget().release(Pipe::kBytes);
@@ -104,7 +107,7 @@ std::size_t Pump::write_from_stream(sdp::Stream& from) {
 }
 
 std::size_t Pump::splice(TcpChannel& from) {
-  in_pipe_ = from.splice_into(*pipe_, body_.limit(Pipe::kBytes));
+  in_pipe_ = from.splice_into(*pipe_, body_.limit(lane_ ? FastLane::kPipeBytes : Pipe::kBytes));
   body_.advance(in_pipe_);
   return in_pipe_;
 }
@@ -112,6 +115,7 @@ std::size_t Pump::splice(TcpChannel& from) {
 bool Pump::drain_pipe() {
   while (in_pipe_ > 0) {
     const std::size_t count = to_.tcp()->splice_from(*pipe_, in_pipe_);
+    if (count == 0 && !lane_) lane_ = FastLane::open(loop_, *to_.tcp(), *pipe_);
     if (count == 0) return false;
     in_pipe_ -= count;
   }

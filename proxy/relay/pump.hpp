@@ -9,6 +9,8 @@
 
 namespace proxy {
 
+class FastLane;
+
 class Pump : Pinned {
  public:
   enum class State : std::uint8_t {
@@ -41,6 +43,7 @@ class Pump : Pinned {
   Channel& to_;
   Bytes head_;
   std::optional<Pipe> pipe_;
+  std::unique_ptr<FastLane> lane_;
   std::size_t in_pipe_ = 0;
   bool chunked_;
   bool bulk_ = false;  // A read has filled its buffer.

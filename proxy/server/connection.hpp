@@ -24,6 +24,7 @@ class Connection final : public Actor {
   Address peer;
   std::uint64_t id;
   TimePoint opened;
+  TimePoint last_replied = opened;
   std::uint64_t requests = 0;
   Exchange* exchange = nullptr;
   sdp::ListHook worker_hook;

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "proxy/io/tcp_channel.hpp"
 #include "proxy/server/worker.hpp"
 
 namespace proxy {
@@ -16,10 +17,7 @@ sdp::UniqueFd bound_socket(const Address& address, bool share_port) {
     return setsockopt(bound.get(), level, option, &on, sizeof on) == 0;
   };
   const auto name = address.to_socket();
-  // Accepted sockets inherit both TCP options. Without this one, each client that stops reading holds
-  // megabytes in the kernel, and a few hundred put every TCP socket of the host under memory pressure.
-  const int unsent_bytes_max = 256 * 1024;
-  setsockopt(bound.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent_bytes_max, sizeof unsent_bytes_max);
+  TcpChannel::limit_unsent(bound.get(), TcpChannel::kUnsentBytesMax);
   const bool ready = bound && enable(SOL_SOCKET, SO_REUSEADDR) && enable(IPPROTO_TCP, TCP_NODELAY) &&
                      (address.is_v4() || enable(IPPROTO_IPV6, IPV6_V6ONLY)) &&
                      (!share_port || enable(SOL_SOCKET, SO_REUSEPORT)) &&

@@ -47,6 +47,7 @@ void Worker::reconfigure(const std::shared_ptr<const Config>& config) {
   // Each request copies this pointer, so its count is the worker's own and no other core's.
   config_ = {std::make_shared<std::shared_ptr<const Config>>(config), config.get()};
   logins.forget();
+  loop_.coalescer().set_pause(config->server.coalesce);
   loop_.engine().retune(config->sdp);
 }
 

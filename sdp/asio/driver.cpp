@@ -87,13 +87,15 @@ class Driver::Loop : public std::enable_shared_from_this<Loop>, Pinned {
     for (int timeout_ms = 0;;) {
       poller.collect(std::exchange(timeout_ms, 0));
       const TimePoint now = Clock::now();
-      if (turn(now)) {
+      const bool worked = turn(now);
+      if (worked) {
         spin_.on_wait(now - last_work_);
         last_work_ = now;
       }
       const bool spinning = engine.has_links() && now - last_work_ < spin_.allowance();
       if (interruption_ ? std::exchange(interrupted_, false) : now - start >= kSlice) return schedule();
-      if (spinning || deadline() <= now || !engine.arm()) continue;
+      if (spinning || deadline() <= now || (tenant_ != nullptr && tenant_->linger(worked)) || !engine.arm())
+        continue;
       if (!interruption_) return sleep();
       const auto left = std::chrono::ceil<std::chrono::milliseconds>(
           std::min<Duration>(deadline() - now, std::chrono::hours(1)));

@@ -20,6 +20,8 @@ class Driver : Pinned {
     virtual bool run(TimePoint now) = 0;
     // When run() is next needed, whatever the descriptors do.
     [[nodiscard]] virtual TimePoint deadline() const = 0;
+    // Asked before each sleep. True for another turn instead.
+    virtual bool linger(bool /*worked*/) { return false; }
 
    protected:
     ~Tenant() = default;

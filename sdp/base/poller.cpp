@@ -11,6 +11,11 @@ bool Poller::add(int fd, std::uint32_t events, Handler& handler) {
   return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
+void Poller::change(int fd, std::uint32_t events, Handler& handler) {
+  epoll_event event{.events = events, .data = {.ptr = &handler}};
+  epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, fd, &event);
+}
+
 void Poller::remove(int fd, Handler& handler) {
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
   forget(handler);

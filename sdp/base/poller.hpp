@@ -38,6 +38,7 @@ class Poller : Pinned {
   // Readable when run() has something to do; invalid if the process is out of descriptors.
   [[nodiscard]] int fd() const { return epoll_.get(); }
   bool add(int fd, std::uint32_t events, Handler& handler);
+  void change(int fd, std::uint32_t events, Handler& handler);
   void remove(int fd, Handler& handler);
   // Enough in place of remove() when the descriptor's only copy is about to be closed.
   void forget(Handler& handler);

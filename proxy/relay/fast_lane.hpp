@@ -1,0 +1,25 @@
+// Deeper kernel queues for a long splice to a peer that keeps reading. The worker then moves a megabyte
+// at a time and sleeps in between. Lanes are few, because with many transfers it seldom sleeps anyway.
+#pragma once
+
+#include "proxy/io/tcp_channel.hpp"
+
+namespace proxy {
+
+class FastLane : Pinned {
+ public:
+  static constexpr std::size_t kPipeBytes = std::size_t{1024} * 1024;
+
+  // Null if `to` has not earned one, or none is free. `pipe` must outlive the lane.
+  static std::unique_ptr<FastLane> open(Loop& loop, TcpChannel& to, const Pipe& pipe);
+  ~FastLane();
+
+ private:
+  FastLane(Loop& loop, TcpChannel& to, const Pipe& pipe);
+
+  Loop& loop_;
+  TcpChannel& to_;
+  const Pipe& pipe_;
+};
+
+}  // namespace proxy
