@@ -54,5 +54,6 @@ def resident_bytes(pid: int) -> int:
     return kib_field(f"/proc/{pid}/smaps_rollup", "Rss")
 
 
-def show(title: str, figures: Mapping[str, float]) -> None:
-    print(f"{title}: " + ", ".join(f"{name} {value:,.{0 if value >= 1000 else 2}f}" for name, value in figures.items()), flush=True)
+def show(title: str, figures: Mapping[str, float], scale: float = 1) -> None:
+    scaled = {name: value * scale for name, value in figures.items()}
+    print(f"{title}: " + ", ".join(f"{name} {value:,.{0 if value >= 1000 else 2}f}" for name, value in scaled.items()), flush=True)

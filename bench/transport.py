@@ -13,13 +13,9 @@ from support.nginx import Nginx
 
 from .common import FABRIC, WHERE, cpu_seconds, environment, medians, sdproxy, show
 from .memory import Holder
+from .perf import perf, perf_server
 
-PERF = RELEASE / "bin/sdp-perf"
-ROUNDS = 3
-
-
-def perf(port: int, transport: str, figure: str, *options: object) -> float:
-    return float(json.loads(run(PERF, *options, HOST, "-p", port, "-t", transport, "--json").stdout)["results"][-1][figure])
+ROUNDS = 5
 
 
 def rstream(size: int, iterations: int, count: int) -> tuple[float, float]:
@@ -28,23 +24,19 @@ def rstream(size: int, iterations: int, count: int) -> tuple[float, float]:
     with subprocess.Popen(["rstream", "-b", HOST, *options], stdout=subprocess.DEVNULL):
         time.sleep(1.5)  # It does not say when it listens.
         row = re.split(r"\s+", run("rstream", "-s", HOST, *options).stdout.strip())
-    return float(row[-2]), 2 * float(row[-1])
+    microseconds = float(row[-1])  # For one message. Its own Gbit/s has too few digits.
+    return size * 8 / microseconds / 1e3, 2 * microseconds
 
 
 def raw_transport() -> None:
-    port = free_port()
-    server = subprocess.Popen([PERF, "lat", "--bind", HOST, "-p", str(port)], stderr=subprocess.PIPE)
-    try:
-        assert server.stderr and server.stderr.readline()
+    with perf_server() as port:
         latency = {name: partial(perf, port, name, "typical_us", "lat") for name in (FABRIC, "tcp")}
         bulk = {name: partial(perf, port, name, "gbit_per_s", "bw", "-s", 65536) for name in (FABRIC, "tcp")}
         connects = {name: partial(perf, port, name, "connects_per_s", "conn", "-c", 5000, "-r", 2) for name in (FABRIC, "tcp")}
         rsockets = FABRIC == "verbs"
         show("64-byte round trip, µs", medians(ROUNDS, {**latency, **({"rsockets": lambda: rstream(64, 5000, 1)[1]} if rsockets else {})}))
-        show("64 KiB messages, Gbit/s", medians(ROUNDS, {**bulk, **({"rsockets": lambda: rstream(65536, 1, 500)[0]} if rsockets else {})}))
+        show("64 KiB messages, Mbit/s", medians(ROUNDS, {**bulk, **({"rsockets": lambda: rstream(65536, 1, 500)[0]} if rsockets else {})}), 1e3)
         show("connects a second", medians(ROUNDS, connects))
-    finally:
-        server.kill()
 
 
 def small_among_bulk(proxy: Any, origin: Any, transport: str) -> float:
@@ -56,8 +48,10 @@ def small_among_bulk(proxy: Any, origin: Any, transport: str) -> float:
 def through_the_proxy() -> None:
     with Nginx() as origin, sdproxy() as proxy:
         ways = {"shared links": environment(FABRIC), "plain SDP": environment(FABRIC, shared=False), "tcp": environment("tcp")}
-        requests = 2000 if FABRIC == "verbs" else 20000
-        show("ab -c 100, no keep-alive, requests a second", medians(ROUNDS, {name: partial(ab, proxy, origin.url("/1k"), 100, requests, env=env) for name, env in ways.items()}))
+        requests = 4000 if FABRIC == "verbs" else 20000
+        for kind, path in {"forwarded": "/1k", "cached": "/cached/1k"}.items():
+            rates = medians(ROUNDS, {name: partial(ab, proxy, origin.url(path), 100, requests, env=env) for name, env in ways.items()})
+            show(f"ab -c 100, no keep-alive, {kind}, requests a second", rates)
         if FABRIC == "verbs":
             return
         show("p99 of 10 bytes beside four bulk streams, µs", medians(ROUNDS, {name: partial(small_among_bulk, proxy, origin, name) for name in (FABRIC, "tcp")}))

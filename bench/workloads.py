@@ -3,7 +3,8 @@
 import re
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from support.env import run
 
@@ -16,6 +17,7 @@ class Load:
     seconds: int
     env: dict[str, str]
     speaks_connect: bool
+    keeps_alive: bool
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def ab(*options: str) -> Callable[[Load], Outcome]:
     return apply
 
 
-def wrk(connections: int, keep_alive: bool = True, stretch: int = 1) -> Callable[[Load], Outcome]:
+def wrk(connections: int, keep_alive: bool = True, stretch: int = 1, hook: str = "") -> Callable[[Load], Outcome]:
     """For most rows, because ab speaks HTTP/1.0, which HAProxy's cache does not serve."""
 
     def apply(load: Load) -> Outcome:
@@ -56,12 +58,15 @@ def wrk(connections: int, keep_alive: bool = True, stretch: int = 1) -> Callable
             script.write(f"""wrk.path = "{load.url}"
                 wrk.headers["Host"] = "{load.url.split('/')[2]}"
                 {"" if keep_alive else 'wrk.headers["Connection"] = "close"'}
+                {hook}
                 function done(s, latency)
                   local e = s.errors
                   print("result", s.requests, s.duration, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout, s.bytes)
                 end""")
             script.flush()
             out = run("wrk", "-t1", f"-c{connections}", f"-d{stretch * load.seconds}", "--timeout=30", "-s", script.name, f"http://{load.proxy}", env=load.env).stdout
+        if "changed" in out:
+            raise WrongReply("a body was changed")
         requests, microseconds, p99, errors, received = map(float, out.split("result")[1].split())
         if errors or not requests or received < requests * load.size:
             raise WrongReply(f"{errors:.0f} errors in {requests:.0f} requests")
@@ -70,11 +75,26 @@ def wrk(connections: int, keep_alive: bool = True, stretch: int = 1) -> Callable
     return apply
 
 
+def through_tunnel(load: Load) -> list[str]:
+    """A peer that has no CONNECT is a plain TCP relay."""
+    return ["curl", "-sf", *(["-p", "-x", load.proxy] if load.speaks_connect else ["--connect-to", f"::{load.proxy}"])]
+
+
+def compare_bodies(load: Load, file: Path, tunnelled: bool) -> None:
+    """Every byte of every reply, in a run of its own, because comparing slows the client. It also fills the cache."""
+    fetch = through_tunnel(load) if tunnelled else ["curl", "-sf", "-x", load.proxy]
+    if run(*fetch, load.url, env=load.env, text=False).stdout != file.read_bytes():
+        raise WrongReply("a body was changed")
+    hook = f"""local wanted = io.open("{file}", "rb"):read("*a")
+        function response(status, headers, body) if body ~= wanted then print("changed") end end"""
+    if not tunnelled:
+        wrk(8, keep_alive=load.keeps_alive, hook=hook)(replace(load, seconds=1))
+
+
 def tunnel(load: Load) -> Outcome:
-    """Counts each MiB as a request. A peer that has no CONNECT is a plain TCP relay."""
+    """Counts each MiB as a request."""
     repeats = 16 * load.seconds
-    way = ["-p", "-x", load.proxy] if load.speaks_connect else ["--connect-to", f"::{load.proxy}"]
-    out = run("curl", "-sf", *way, "-o", "/dev/null", "-w", "%{size_download} %{time_total}\n", f"{load.url}?[1-{repeats}]", env=load.env, status=None).stdout
+    out = run(*through_tunnel(load), "-o", "/dev/null", "-w", "%{size_download} %{time_total}\n", f"{load.url}?[1-{repeats}]", env=load.env, status=None).stdout
     rows = [line.split() for line in out.splitlines()]
     if [int(size) for size, _ in rows] != [load.size] * repeats:
         raise WrongReply("a short download")
@@ -89,6 +109,7 @@ class Workload:
     apply: Callable[[Load], Outcome]
     decided_by: str = "cpu_us"
     without: tuple[str, ...] = ()
+    baseline: Callable[[Load], Outcome] | None = None  # Each proxy is compared with itself under this, not with peers.
 
 
 NO_CACHE = ("tinyproxy",)
@@ -102,6 +123,5 @@ WORKLOADS = [
     Workload("tunnel", "CONNECT tunnel, each MiB", "/64m", tunnel, without=("nginx",)),
     Workload("latency", "1 KiB cache hit, 5,000 connections", "/cached/1k", wrk(5000, stretch=2), "p99_ms", NO_CACHE),
     Workload("ab300", "ab -c 300 -X, cacheable 1 KiB", "/cached/1k", ab("-c300"), "per_second", ("HAProxy", "nginx", "Traffic Server", "tinyproxy")),
-    Workload("few", "1 KiB cache hit, 100 connections", "/cached/1k", wrk(100), without=ALL_PEERS),
-    Workload("many", "1 KiB cache hit, 10,000 connections", "/cached/1k", wrk(10000, stretch=3), without=ALL_PEERS),
+    Workload("many", "1 KiB cache hit, 10,000 connections; the baseline has 100", "/cached/1k", wrk(10000, stretch=5), without=ALL_PEERS, baseline=wrk(100)),
 ]

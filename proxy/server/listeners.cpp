@@ -29,8 +29,8 @@ Listeners::Listeners(Loop& loop, const Config& config, std::span<const std::uniq
   if (!wanted(Transport::Verbs)) return;
   if (!serves(Transport::Verbs))
     log::info("no RDMA device to listen on, so verbs is off; sdproxy doctor says why");
-  // Only a host that has had RDMA is watched, so that any other is wholly idle.
-  if (devices_ > 0) device_watch_.run_by(loop_.now() + kDeviceWatchPeriod);
+  had_devices_ = devices_ > 0;
+  if (had_devices_) device_watch_.run_by(loop_.now() + kDeviceWatchPeriod);
 }
 
 void Listeners::open(Endpoint& endpoint) {
@@ -65,14 +65,16 @@ bool Listeners::open_sdp(Endpoint& endpoint, Transport transport) {
 }
 
 void Listeners::watch_devices() {
+  if (!wanted(Transport::Verbs)) return;
   devices_ = sdp::verbs::refresh_devices();
+  had_devices_ |= devices_ > 0;
   for (Endpoint& endpoint : endpoints_) {
     const auto& listener = endpoint.sdp[index_of(Transport::Verbs)];
     if ((!listener || !listener->healthy()) && open_sdp(endpoint, Transport::Verbs)) {
       log::info("listening on " + endpoint.address.text() + " (verbs)");
     }
   }
-  device_watch_.run_by(loop_.now() + kDeviceWatchPeriod);
+  if (had_devices_) device_watch_.run_by(loop_.now() + kDeviceWatchPeriod);
 }
 
 bool Listeners::serves(Transport transport) const {

@@ -16,6 +16,9 @@ class Listeners : Pinned {
   [[nodiscard]] bool serves(Transport transport) const;
   // "0.0.0.0:3128 (tcp, local)".
   [[nodiscard]] std::string describe() const;
+  // Listens on RDMA devices that have come since. Only a host that has had one goes on looking by itself,
+  // so that any other is wholly idle.
+  void watch_devices();
 
  private:
   struct Endpoint {
@@ -26,7 +29,6 @@ class Listeners : Pinned {
   [[nodiscard]] bool wanted(Transport transport) const { return !named_ || named_->contains(transport); }
   void open(Endpoint& endpoint);
   bool open_sdp(Endpoint& endpoint, Transport transport);
-  void watch_devices();
 
   Loop& loop_;
   std::span<const std::unique_ptr<Worker>> workers_;
@@ -34,6 +36,7 @@ class Listeners : Pinned {
   std::vector<Endpoint> endpoints_;
   Chore device_watch_{loop_, [this] { watch_devices(); }};
   int devices_ = 0;
+  bool had_devices_ = false;
 };
 
 }  // namespace proxy

@@ -86,6 +86,7 @@ void Server::on_signal(int number) {
 }
 
 void Server::reload() {
+  if (listeners_) listeners_->watch_devices();
   try {
     std::vector<std::string> ignored;
     apply(load_config(sources_, config_.get(), &ignored));

@@ -176,6 +176,17 @@ def test_a_device_removed_and_added_again(start_proxy, origin, nginx):
 
 
 @pytest.mark.guest
+def test_a_reload_finds_the_first_device(start_proxy, nginx):
+    hidden = "/dev/infiniband /sys/class/infiniband /sys/class/infiniband_verbs"
+    proxy = start_proxy(prefix=["unshare", "--mount", "sh", "-ec", f'for one in {hidden}; do mount -t tmpfs none $one; done; exec "$@"', "-"])
+    assert proxy.metric("listening", transport="verbs") == 0
+    run("nsenter", "--mount", "--target", proxy.process.pid, "umount", *hidden.split())
+    proxy.reload()
+    assert_recovers(proxy, nginx)
+    assert proxy.metric("connections_accepted_total", transport="verbs") == 1
+
+
+@pytest.mark.guest
 def test_wireshark_reads_our_plain_sdp(far_proxy, nginx, tmp):
     capture = tmp / "sdp.pcap"
     tcpdump = subprocess.Popen(["tcpdump", "-Zroot", "-i", "v0", "-U", "--immediate-mode", "-w", capture, "udp port 4791"], stderr=subprocess.PIPE)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import socket
 import threading
@@ -155,6 +156,19 @@ def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin,
     assert proxy.get(nginx.url("/1k")).message().status == 200
     for client in clients:
         client.reset()
+
+
+@pytest.mark.unsanitized
+def test_a_request_in_the_steady_state_allocates_nothing(start_proxy, nginx):
+    def allocations(requests):
+        proxy = start_proxy(workers=1, env={"LD_PRELOAD": "libmemusage.so"})
+        for path in ["/1k", "/cached/1k"]:
+            ab(proxy, nginx.url(path), 1, requests, "-k")
+        proxy.process.terminate()
+        proxy.process.wait()
+        return int(re.search(r" malloc\|\S* +(\d+)", proxy.log())[1])
+
+    assert allocations(1100) - allocations(100) < 100, "2,000 more requests"
 
 
 def test_mixed_sizes_with_random_aborts_lose_no_byte_and_no_buffer(start_proxy, nginx):
