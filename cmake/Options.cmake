@@ -1,7 +1,7 @@
 option(SDPROXY_TESTS "Build the tests" OFF)
 option(SDPROXY_FUZZ "Build the fuzz targets (needs Clang)" OFF)
 option(SDPROXY_WERROR "Treat warnings as errors" OFF)
-option(SDPROXY_LTO "Link-time optimisation" ON)
+option(SDPROXY_LTO "Link-time optimisation, which measures no faster" OFF)
 set(SDPROXY_SANITIZE "" CACHE STRING "A list for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,5 +1,6 @@
 # One proxy on each node, on its RDMA device. Push the image to your registry, and name it here.
-# The resource name is the one that your RDMA device plugin advertises.
+# The resource name is the one that your RDMA device plugin advertises. A pod cannot set its own limit on locked
+# memory, so give the container runtime LimitMEMLOCK=infinity; `sdproxy doctor` in the pod says if it is short.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
