@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from support.env import HOST, free_port
+from support.env import HOST, eventually, free_port
 from support.nginx import Nginx
 
 from .common import FABRIC, WHERE, environment, kib_field, resident_bytes, sdproxy, show
@@ -63,18 +63,17 @@ def rsockets(count: int = 100) -> None:
     library = ctypes.CDLL("librdmacm.so.1")
     port = free_port()
     address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4s8x", port, socket.inet_aton(HOST))
-    if (client := os.fork()) == 0:
-        for _ in range(count + 1):
-            while library.rconnect(one := library.rsocket(socket.AF_INET, socket.SOCK_STREAM, 0), address, len(address)) != 0:
-                library.rclose(one)
-        signal.pause()
-    listener = library.rsocket(socket.AF_INET, socket.SOCK_STREAM, 0)
-    assert library.rbind(listener, address, len(address)) == library.rlisten(listener, count) == 0
+    if (server := os.fork()) == 0:
+        listener = library.rsocket(socket.AF_INET, socket.SOCK_STREAM, 0)
+        assert library.rbind(listener, address, len(address)) == library.rlisten(listener, count) == 0
+        while library.raccept(listener, None, None) >= 0:
+            pass
+        os._exit(1)
     sizes = []
     for _ in range(count + 1):
-        assert library.raccept(listener, None, None) >= 0
-        sizes.append(resident_bytes(os.getpid()))
-    os.kill(client, signal.SIGKILL)
+        eventually(lambda: library.rconnect(library.rsocket(socket.AF_INET, socket.SOCK_STREAM, 0), address, len(address)) == 0)
+        sizes.append(resident_bytes(server))
+    os.kill(server, signal.SIGKILL)
     show("rsockets, bytes each", {"resident": (sizes[-1] - sizes[0]) / count})
 
 

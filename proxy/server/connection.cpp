@@ -1,5 +1,7 @@
 #include "proxy/server/connection.hpp"
 
+#include <cstring>
+
 #include "proxy/exchange/exchange.hpp"
 #include "proxy/server/worker.hpp"
 
@@ -16,10 +18,19 @@ Connection::Connection(Worker& worker, std::unique_ptr<Channel> channel, const A
       worker_(worker),
       channel_(std::move(channel)) {
   worker_.connections.push_back(*this);
+  trace("accepted");
   become_idle();
 }
 
-Connection::~Connection() { worker_.shared.admission.leave(peer, by_client_); }
+Connection::~Connection() {
+  trace(channel_->error() == 0 ? "closed" : std::strerror(channel_->error()));
+  worker_.shared.admission.leave(peer, by_client_);
+}
+
+void Connection::trace(const char* event) const {
+  if (worker_.config().sdp.debug)
+    log::debug(http::join(name_of(transport), " connection ", id, " from ", peer.text(), ": ", event));
+}
 
 void Connection::become_idle() {
   exchange = nullptr;

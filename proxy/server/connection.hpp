@@ -33,6 +33,7 @@ class Connection final : public Actor {
  private:
   ~Connection() override;
   void act() override;
+  void trace(const char* event) const;
 
   bool by_client_;
   Worker& worker_;

@@ -2,7 +2,8 @@
 //
 //   mixer PROXY ORIGIN SECONDS BULK_THREADS SMALL_THREADS ABORT_PERCENT
 //
-// ORIGIN serves /1m and /10, in which byte N is N modulo 251. Prints counts and the small exchanges' latency.
+// ORIGIN, which may end in a folder, serves /1m and /10, in which byte N is N modulo 251. Prints counts and
+// the small exchanges' latency.
 #include <netinet/tcp.h>
 #include <unistd.h>
 
@@ -38,7 +39,7 @@ struct Run {
 // Reads the body up to `stop_at`. False if anything is wrong.
 bool exchange(const Run& run, int fd, bool bulk, std::size_t stop_at, std::string& buffer) {
   const std::string request =
-      "GET http://" + run.origin + (bulk ? "/1m" : "/10") + " HTTP/1.1\r\nHost: " + run.origin + "\r\n\r\n";
+      "GET http://" + run.origin + (bulk ? "/1m" : "/10") + " HTTP/1.1\r\nHost: origin\r\n\r\n";
   if (send(fd, request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) return false;
   std::optional<std::size_t> body_at;
   for (std::size_t size = 0; stop_at > 0;) {

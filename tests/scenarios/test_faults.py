@@ -180,7 +180,7 @@ def test_a_reload_finds_the_first_device(start_proxy, nginx):
     hidden = "/dev/infiniband /sys/class/infiniband /sys/class/infiniband_verbs"
     proxy = start_proxy(prefix=["unshare", "--mount", "sh", "-ec", f'for one in {hidden}; do mount -t tmpfs none $one; done; exec "$@"', "-"])
     assert proxy.metric("listening", transport="verbs") == 0
-    run("nsenter", "--mount", "--target", proxy.process.pid, "umount", *hidden.split())
+    run("nsenter", "--mount", "--root", "--target", proxy.process.pid, "umount", *hidden.split())
     proxy.reload()
     assert_recovers(proxy, nginx)
     assert proxy.metric("connections_accepted_total", transport="verbs") == 1

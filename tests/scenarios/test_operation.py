@@ -115,3 +115,4 @@ def test_only_the_debug_level_logs_each_connection(start_proxy, nginx):
     proxy.reload("log.level = 'debug'")
     ab(proxy, nginx.url("/10"), 1, 1)
     eventually(lambda: re.search(rf"(?s){TRANSPORT} link with \S+ established.*: closed", proxy.log()))
+    eventually(lambda: re.search(rf"(?s)({TRANSPORT} connection \d+ from \S+) accepted.*\1 closed", proxy.log()))

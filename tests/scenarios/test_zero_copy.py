@@ -6,10 +6,10 @@ import subprocess
 import sys
 
 import pytest
-from support.env import PATIENCE, RELEASE, client_env, eventually, run, run_client
+from support.env import PATIENCE, PINS_FREELY, RELEASE, client_env, eventually, run, run_client
 from support.nginx import PATTERN
 
-pytestmark = [pytest.mark.verbs, pytest.mark.plain]
+pytestmark = [pytest.mark.verbs, pytest.mark.plain, pytest.mark.skipif(not PINS_FREELY, reason="zero copy needs ulimit -l unlimited")]
 ON = 'sdp.zero_copy_bytes_min = "8KiB"\naccess.connect_ports = ["1-65535"]'
 CLIENT_ON = {"LIBSDP_ZERO_COPY_BYTES_MIN": "65536"}
 MIB = PATTERN[: 1 << 20]
@@ -53,6 +53,14 @@ def test_closing_during_reads_spares_the_other_streams(start_proxy, nginx):
         quitter.read(count)
         quitter.close()
     assert bystander.get(nginx.url("/cached/1m")).message().body == MIB
+    assert_all_returned(proxy)
+
+
+def test_mixed_sizes_with_random_aborts(start_proxy, nginx):
+    proxy = start_proxy(ON)
+    counts = json.loads(run_client(RELEASE / "bin/mixer", proxy.endpoint, f"{nginx.endpoint}/cached", 8, 4, 2, 30).stdout)
+    assert counts["failed"] == 0 and min(counts["bulk"], counts["small"], counts["aborted"]) > 0
+    assert proxy.metric("sdp_zero_copy_bytes_total") > 0
     assert_all_returned(proxy)
 
 

@@ -1,5 +1,6 @@
 import itertools
 import os
+import resource
 import socket
 import subprocess
 import time
@@ -14,6 +15,7 @@ TRANSPORT = os.environ.get("TRANSPORT", "tcp")
 SHARED_LINKS = os.environ.get("LIBSDP_SHARE_LINKS") != "0"
 IN_GUEST = "RDMA_GUEST" in os.environ
 HOST = os.environ["RDMA_ADDRESS"] if TRANSPORT == "verbs" else "127.0.0.1"
+PINS_FREELY = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] == resource.RLIM_INFINITY
 PATIENCE = 90 if IN_GUEST else 20
 
 # tests/libsdp.conf sends the first range over SDP and the second over TCP. Both lie below the ephemeral ports.

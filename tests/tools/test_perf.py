@@ -2,7 +2,7 @@ import json
 import subprocess
 
 import pytest
-from support.env import BUILD, HOST, SHARED_LINKS, TRANSPORT, free_port, run
+from support.env import BUILD, HOST, PINS_FREELY, SHARED_LINKS, TRANSPORT, free_port, run
 
 PERF = BUILD / "bin/sdp-perf"
 pytestmark = pytest.mark.plain
@@ -23,6 +23,8 @@ def test_each_mode_and_each_failure():
         assert all(report[end].startswith(TRANSPORT) and (" QP " in report[end]) == (TRANSPORT == "verbs") for end in ["client", "server"])
         table = run(PERF, "bw", HOST, *options, "-n", 20, "-s", "100,300000").stdout.splitlines()
         assert [line.split()[:2] for line in table[-2:]] == [["100", "20"], ["300000", "20"]]
+        (row,) = json.loads(run(PERF, "bw", HOST, *options, "-n", 4, "-s", 300000, "-z", 65536, "--json").stdout)["results"]
+        assert (row["zero_copy_bytes"] > 0) == (TRANSPORT == "verbs" and PINS_FREELY)
         runs = json.loads(run(PERF, "conn", HOST, *options, "-c", 50, "-r", 2, "--json").stdout)["results"]
         assert [(one["run"], one["connections"]) for one in runs] == [(1, 50), (2, 50)]
     finally:
