@@ -87,8 +87,8 @@ def compare_bodies(load: Load, file: Path, tunnelled: bool) -> None:
         raise WrongReply("a body was changed")
     hook = f"""local wanted = io.open("{file}", "rb"):read("*a")
         function response(status, headers, body) if body ~= wanted then print("changed") end end"""
-    if not tunnelled:
-        wrk(8, keep_alive=load.keeps_alive, hook=hook)(replace(load, seconds=1))
+    if load.keeps_alive and not tunnelled:  # wrk counts any other close as an error.
+        wrk(8, hook=hook)(replace(load, seconds=1))
 
 
 def tunnel(load: Load) -> Outcome:
