@@ -38,7 +38,7 @@ def compare(workload: Workload, contenders: list[Contender], origin: Any, core: 
     file = origin.root / workload.path.rsplit("/")[-1]
     tunnel = workload.key == "tunnel"
     runs: dict[str, Callable[[], dict[str, float]]] = {}
-    errors = {}
+    errors: dict[str, dict[str, Any]] = {}
     with contextlib.ExitStack() as running:
         for contender in contenders:
             pid, address = running.enter_context(started(contender, core, origin.endpoint, "cached" in workload.path, tunnel))

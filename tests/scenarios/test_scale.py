@@ -160,15 +160,18 @@ def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin,
 
 @pytest.mark.unsanitized
 def test_a_request_in_the_steady_state_allocates_nothing(start_proxy, nginx):
-    def allocations(requests):
-        proxy = start_proxy(workers=1, env={"LD_PRELOAD": "libmemusage.so"})
-        for path in ["/1k", "/cached/1k"]:
-            ab(proxy, nginx.url(path), 1, requests, "-k")
+    # Side by side, because the watch for RDMA devices allocates as time passes.
+    quiet, busy = (start_proxy(workers=1, env={"LD_PRELOAD": "libmemusage.so"}) for _ in range(2))
+    for path in ["/1k", "/cached/1k"]:
+        ab(quiet, nginx.url(path), 1, 100, "-k")
+        ab(busy, nginx.url(path), 1, 2100, "-k")
+
+    def allocations(proxy):
         proxy.process.terminate()
         proxy.process.wait()
         return int(re.search(r" malloc\|\S* +(\d+)", proxy.log())[1])
 
-    assert allocations(1100) - allocations(100) < 100, "2,000 more requests"
+    assert allocations(busy) - allocations(quiet) < 500, "one for each request, on either path, would be 2,000"
 
 
 def test_mixed_sizes_with_random_aborts_lose_no_byte_and_no_buffer(start_proxy, nginx):

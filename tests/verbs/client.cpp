@@ -73,8 +73,8 @@ void Client::send(wire::Mid mid, sdp::Bytes body) {
 std::string Client::await(wire::Mid mid) {
   for (ibv_wc completion{};;) {
     require(rdma_get_recv_comp(id_, &completion) == 1 && completion.status == IBV_WC_SUCCESS, "receive");
-    sdp::Bytes message(reinterpret_cast<const char*>(completion.wr_id),
-                       completion.byte_len);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    sdp::Bytes message(reinterpret_cast<const char*>(completion.wr_id), completion.byte_len);
     if (const auto frame = wire::take_frame(message, false); frame && frame->header.mid == mid)
       return std::string(frame->body);
   }
