@@ -89,7 +89,10 @@ class Dialer::Peer final : public LinkOwner, Pinned {
     std::advance(next, plain_ ? dialling_.size() : 0);
     const std::uint16_t port = next == waiting_.end() ? 0 : next->client_port();
     Link* link = route_.transport != Transport::Verbs ? dialer_.local_.dial(route_, port) : nullptr;
-    if (link == nullptr && route_.transport != Transport::Local) {
+    // Nothing listens for verbs on loopback, so it is tried there only if asked for by name.
+    const bool try_verbs =
+        route_.transport ? route_.transport != Transport::Local : !route_.destination.is_loopback();
+    if (link == nullptr && try_verbs) {
       const bool refused_locally = !route_.transport && errno == ECONNREFUSED;
       link = dialer_.verbs_.dial(route_, port);
       if (link == nullptr && refused_locally) errno = ECONNREFUSED;

@@ -8,6 +8,12 @@
 
 namespace sdp {
 
+bool ListenOptions::covers(const Address& destination) const {
+  if (!interface.empty() && !is_address_of(interface, destination)) return false;
+  if (!address.is_wildcard()) return destination.ip == address.ip;
+  return dual_stack || destination.is_v4() == address.is_v4();
+}
+
 std::unique_ptr<Listener> listen(Transport transport, const ListenOptions& options) {
   return transport == Transport::Local ? local::listen(options) : verbs::listen(options);
 }

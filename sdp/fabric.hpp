@@ -44,9 +44,13 @@ class Listener : Pinned {
 struct ListenOptions {
   Address address;
   bool dual_stack = false;  // An IPv6 wildcard that takes IPv4 too.
+  std::string interface;    // If set, only this interface's addresses, as with SO_BINDTODEVICE.
+
+  // Whether a peer that dialled `destination` may be let in.
+  [[nodiscard]] bool covers(const Address& destination) const;
 };
 
-// Null, with errno set, on failure.
+// Null, with errno set, on failure. Verbs cannot listen on a loopback address, and says EADDRNOTAVAIL.
 std::unique_ptr<Listener> listen(Transport transport, const ListenOptions& options);
 
 struct Route {

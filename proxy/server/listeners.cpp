@@ -12,10 +12,13 @@ namespace {
 constexpr auto kDeviceWatchPeriod = std::chrono::seconds(2);
 
 std::runtime_error cannot_listen(const Address& address, Transport transport) {
-  const bool no_device = transport == Transport::Verbs && errno != EADDRINUSE && errno != EACCES;
-  return std::runtime_error(http::join(
-      "cannot listen on ", address.text(), " (", name_of(transport),
-      "): ", no_device ? "no RDMA device has this address; run sdproxy doctor" : std::strerror(errno)));
+  const char* cause = std::strerror(errno);
+  if (transport == Transport::Verbs && errno != EADDRINUSE && errno != EACCES) {
+    cause = address.is_loopback() ? "RDMA has no loopback; sdproxy doctor lists the addresses that it has"
+                                  : "no RDMA device has this address; run sdproxy doctor";
+  }
+  return std::runtime_error(
+      http::join("cannot listen on ", address.text(), " (", name_of(transport), "): ", cause));
 }
 
 }  // namespace
@@ -27,6 +30,7 @@ Listeners::Listeners(Loop& loop, const Config& config, std::span<const std::uniq
     for (const Address& address : spec.addresses()) open(endpoints_.emplace_back(address));
   }
   if (!wanted(Transport::Verbs)) return;
+  if (named_ && !serves(Transport::Verbs)) throw cannot_listen(endpoints_.front().address, Transport::Verbs);
   if (!serves(Transport::Verbs))
     log::info("no RDMA device to listen on, so verbs is off; sdproxy doctor says why");
   had_devices_ = devices_ > 0;
@@ -43,6 +47,7 @@ void Listeners::open(Endpoint& endpoint) {
   }
   for (const Transport transport : {Transport::Verbs, Transport::Local}) {
     if (!wanted(transport) || open_sdp(endpoint, transport)) continue;
+    if (transport == Transport::Verbs && endpoint.address.is_loopback()) continue;  // Another address may do.
     if (named_) throw cannot_listen(endpoint.address, transport);
     if (errno == EADDRINUSE || transport == Transport::Local)
       log::warning(cannot_listen(endpoint.address, transport).what());

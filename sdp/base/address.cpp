@@ -150,17 +150,30 @@ bool Network::contains(const Address& address) const {
   return rest == 0 || (base.ip[whole] ^ address.ip[whole]) >> (8 - rest) == 0;
 }
 
-bool is_own_address(const Address& address) {
-  if (address.is_loopback() || address.is_wildcard()) return true;
+std::vector<InterfaceAddress> own_addresses() {
+  std::vector<InterfaceAddress> found;
   ifaddrs* interfaces = nullptr;
-  if (getifaddrs(&interfaces) != 0) return false;
-  bool found = false;
-  for (const ifaddrs* entry = interfaces; entry != nullptr && !found; entry = entry->ifa_next) {
-    const auto own = Address::from(entry->ifa_addr);
-    found = own && own->ip == address.ip;
+  if (getifaddrs(&interfaces) != 0) return found;
+  for (const ifaddrs* entry = interfaces; entry != nullptr; entry = entry->ifa_next) {
+    const std::string_view label = entry->ifa_name;  // An alias is labelled like "eth0:1".
+    if (const auto address = Address::from(entry->ifa_addr))
+      found.push_back({std::string(label.substr(0, label.find(':'))), *address});
   }
   freeifaddrs(interfaces);
   return found;
+}
+
+bool is_own_address(const Address& address) {
+  if (address.is_loopback() || address.is_wildcard()) return true;
+  return std::ranges::any_of(own_addresses(),
+                             [&](const InterfaceAddress& own) { return own.address.ip == address.ip; });
+}
+
+bool is_address_of(std::string_view interface, const Address& address) {
+  return std::ranges::any_of(own_addresses(), [&](const InterfaceAddress& own) {
+    const bool both_loopback = own.address.is_loopback() && address.is_loopback();
+    return own.interface == interface && (own.address.ip == address.ip || both_loopback);
+  });
 }
 
 }  // namespace sdp

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sdp {
 
@@ -64,8 +65,16 @@ struct Network {
   [[nodiscard]] bool contains(const Address& address) const;
 };
 
+struct InterfaceAddress {
+  std::string interface;
+  Address address;
+};
+std::vector<InterfaceAddress> own_addresses();
+
 // Whether an interface of this host has the address. Asks the kernel each time.
 bool is_own_address(const Address& address);
+// Whether that one interface has it.
+bool is_address_of(std::string_view interface, const Address& address);
 
 // A whole string of decimal digits that is at most `max`.
 std::optional<std::uint64_t> parse_decimal(std::string_view text, std::uint64_t max);

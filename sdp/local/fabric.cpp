@@ -5,10 +5,12 @@
 
 namespace sdp::local {
 
-void LocalFabric::accept(UniqueFd socket, const Address& listen_address, Acceptor& acceptor) {
+void LocalFabric::accept(UniqueFd socket, const ListenOptions& listener, Acceptor& acceptor) {
   if (!socket) return acceptor.on_refused(Transport::Local, Refusal::Descriptors);
-  hub_.adopt(std::make_unique<LocalLink>(hub_, *this, std::move(socket), listen_address, false)).acceptor =
-      &acceptor;
+  auto& link =
+      hub_.adopt(std::make_unique<LocalLink>(hub_, *this, std::move(socket), listener.address, false));
+  link.acceptor = &acceptor;
+  link.await_hello(listener);
 }
 
 Link* LocalFabric::dial(const Route& route, std::uint16_t client_port) {

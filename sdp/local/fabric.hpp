@@ -10,7 +10,7 @@ class LocalFabric final : public Fabric {
  public:
   LocalFabric(Hub& hub, Poller& shared_poller) : poller(shared_poller), hub_(hub) {}
 
-  void accept(UniqueFd socket, const Address& listen_address, Acceptor& acceptor);
+  void accept(UniqueFd socket, const ListenOptions& listener, Acceptor& acceptor);
   Link* dial(const Route& route, std::uint16_t client_port) override;
   bool receive() override;
   void recycle() override;

@@ -69,6 +69,7 @@ void LocalLink::on_hello() {
   peer_ = Address{.ip = claimed->source};
   if (own_.is_wildcard()) own_.ip = claimed->destination;
   if (!is_own_address(peer_) || !is_own_address(own_)) return refuse(Refusal::BadHello);
+  if (!std::exchange(listener_, nullptr)->covers(own_)) return close(ECONNREFUSED);
 
   const wire::Greeting ack = greeting(&*hello);
   agree(ack, *hello);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sdp/base/poller.hpp"
+#include "sdp/fabric.hpp"
 #include "sdp/local/segment.hpp"
 #include "sdp/protocol/link.hpp"
 
@@ -17,6 +18,7 @@ class LocalLink final : public Link, Poller::Handler {
   ~LocalLink() override;
 
   void send_hello(std::uint16_t client_port, const Address& source);
+  void await_hello(const ListenOptions& listener) { listener_ = std::make_unique<ListenOptions>(listener); }
   bool poll();
   void recycle();
   // False, and still awake, if there is work.
@@ -51,6 +53,7 @@ class LocalLink final : public Link, Poller::Handler {
   RingControl* in_ = nullptr;
   RingControl* out_ = nullptr;
   wire::Greeting hello_;
+  std::unique_ptr<ListenOptions> listener_;  // Server side, until Hello.
   std::size_t charged_bytes_ = 0;
   std::uint32_t empty_polls_ = 0;
   std::uint32_t doorbells_unread_ = 0;

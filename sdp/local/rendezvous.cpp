@@ -29,20 +29,22 @@ UniqueFd new_socket() { return UniqueFd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NO
 
 class Request final : public LinkRequest {
  public:
-  Request(UniqueFd socket, const Address& address) : socket_(std::move(socket)), address_(address) {}
+  Request(UniqueFd socket, ListenOptions options)
+      : socket_(std::move(socket)), options_(std::move(options)) {}
 
   void accept(Fabric& fabric, Acceptor& acceptor) override {
-    static_cast<LocalFabric&>(fabric).accept(std::move(socket_), address_, acceptor);
+    static_cast<LocalFabric&>(fabric).accept(std::move(socket_), options_, acceptor);
   }
 
  private:
   UniqueFd socket_;
-  Address address_;
+  ListenOptions options_;
 };
 
 class LocalListener final : public Listener, Poller::Handler {
  public:
-  LocalListener(UniqueFd socket, const Address& address) : socket_(std::move(socket)), address_(address) {
+  LocalListener(UniqueFd socket, ListenOptions options)
+      : socket_(std::move(socket)), options_(std::move(options)) {
     keep_across_fork(socket_.get());
   }
   ~LocalListener() override { stop(); }
@@ -64,14 +66,14 @@ class LocalListener final : public Listener, Poller::Handler {
     if (!client && errno != EMFILE && errno != ENFILE) return;
     // A request without a socket reports that we are out of descriptors.
     if (!client && !spare_.hang_up_on_next(socket_.get())) return;
-    auto request = std::make_unique<Request>(std::move(client), address_);
+    auto request = std::make_unique<Request>(std::move(client), options_);
     request->seed = accepted_++;
     handler_(std::move(request));
   }
 
   UniqueFd socket_;
   SpareDescriptor spare_;
-  Address address_;
+  ListenOptions options_;
   std::uint32_t accepted_ = 0;
 };
 
@@ -87,7 +89,7 @@ std::unique_ptr<Listener> listen(const ListenOptions& options) {
   if (!socket || bind(socket.get(), name.get(), name.length) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
     return nullptr;
   }
-  return std::make_unique<LocalListener>(std::move(socket), options.address);
+  return std::make_unique<LocalListener>(std::move(socket), options);
 }
 
 UniqueFd connect_to_listener(const Address& destination) {

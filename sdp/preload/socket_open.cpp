@@ -1,5 +1,6 @@
 // connect(), listen() and accept(): where a socket becomes SDP's or the kernel's.
 #include <fcntl.h>
+#include <net/if.h>
 
 #include <cstring>
 
@@ -17,6 +18,18 @@ constexpr auto kFailureMemory = std::chrono::seconds(60);
 constexpr auto kQuickFailure = std::chrono::microseconds(500);
 constexpr auto kQuickFailureMemory = std::chrono::seconds(1);
 constexpr std::size_t kFailuresMax = 4096;
+
+// What the program's own socket would let in.
+ListenOptions listen_options(int fd, const Address& bound) {
+  int v6_only = 1;
+  socklen_t length = sizeof v6_only;
+  if (!bound.is_v4() && bound.is_wildcard()) getsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &length);
+  std::array<char, IF_NAMESIZE> interface{};
+  length = interface.size();
+  getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface.data(), &length);
+  return {.address = bound, .dual_stack = v6_only == 0, .interface = interface.data()};
+}
+
 }  // namespace
 
 void Socket::give_up_sdp() {
@@ -95,15 +108,13 @@ int Socket::listen(int backlog) {
   if (use == Use::Tcp || Runtime::get() == nullptr) return use == Use::Sdp ? -EMFILE : kPassOn;
   if (use == Use::Both && ::listen(fd(), backlog) != 0) return -errno;
 
-  int v6_only = 1;
-  socklen_t length = sizeof v6_only;
-  if (family_ == AF_INET6 && own_.is_wildcard())
-    getsockopt(fd(), IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &length);
-  auto opened = std::make_unique<Backlog>(*this, ListenOptions{own_, v6_only == 0}, use == Use::Both);
+  auto opened = std::make_unique<Backlog>(*this, listen_options(fd(), own_), use == Use::Both);
   const std::string transports = opened->open();
   if (transports.empty()) {
     if (use == Use::Both) return kPassOn;
-    report(kLevelError, "cannot listen on " + own_.text() + " over SDP: " + std::strerror(errno));
+    const char* hint =
+        errno == EADDRNOTAVAIL && own_.is_loopback() ? " (verbs cannot listen on loopback)" : "";
+    report(kLevelError, "cannot listen on " + own_.text() + " over SDP: " + std::strerror(errno) + hint);
     return -errno;
   }
   report(kLevelConnections, "listening on " + own_.text() + " over " + transports);

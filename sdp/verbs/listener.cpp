@@ -36,7 +36,8 @@ class Request final : public LinkRequest {
 
 class VerbsListener final : public Listener, Poller::Handler {
  public:
-  VerbsListener(EventChannel channel, CmId id) : channel_(std::move(channel)), id_(std::move(id)) {}
+  VerbsListener(ListenOptions options, EventChannel channel, CmId id)
+      : options_(std::move(options)), channel_(std::move(channel)), id_(std::move(id)) {}
   ~VerbsListener() override { stop(); }
 
   void start(Poller& poller, Listener::Handler handler) override {
@@ -55,13 +56,16 @@ class VerbsListener final : public Listener, Poller::Handler {
   void on_events(std::uint32_t /*events*/) override {
     while (const auto event = next_event(*channel_)) {
       if (event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
-        handler_(std::make_unique<Request>(channel_, *event));
+        auto request = std::make_unique<Request>(channel_, *event);
+        const auto dialled = Address::from(rdma_get_local_addr(event->id));
+        if (dialled && options_.covers(*dialled)) handler_(std::move(request));
       } else if (event->id == id_.get() && event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
         id_.reset();
       }
     }
   }
 
+  ListenOptions options_;
   std::shared_ptr<rdma_event_channel> channel_;
   CmId id_;
 };
@@ -69,6 +73,9 @@ class VerbsListener final : public Listener, Poller::Handler {
 }  // namespace
 
 std::unique_ptr<Listener> listen(const ListenOptions& options) {
+  // The connection manager takes a loopback address for a wildcard, which would let the whole fabric in.
+  errno = EADDRNOTAVAIL;
+  if (options.address.is_loopback()) return nullptr;
   EventChannel channel = open_event_channel();
   rdma_cm_id* raw = nullptr;
   if (!channel || rdma_create_id(channel.get(), &raw, nullptr, RDMA_PS_TCP) != 0) return nullptr;
@@ -83,7 +90,7 @@ std::unique_ptr<Listener> listen(const ListenOptions& options) {
     errno = cause;
     return nullptr;
   }
-  return std::make_unique<VerbsListener>(std::move(channel), std::move(id));
+  return std::make_unique<VerbsListener>(options, std::move(channel), std::move(id));
 }
 
 }  // namespace sdp::verbs

@@ -9,12 +9,11 @@ import signal
 import socket
 import struct
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.env import BUILD, HOST, IN_GUEST, LIBSDP, PATIENCE, RELEASE, SANITIZED, TRANSPORT, as_nobody, client_env, free_port, run, run_client
+from support.env import BUILD, HOST, IN_GUEST, LIBSDP, PATIENCE, RELEASE, SANITIZED, TRANSPORT, as_nobody, client_env, free_port, python, run, run_client
 
 pytestmark = [pytest.mark.sdp, pytest.mark.plain]
 libc = ctypes.CDLL(None, use_errno=True)
@@ -35,10 +34,6 @@ def pair(listener):
 
 def read_all(connection):
     return b"".join(iter(lambda: connection.recv(1 << 20), b""))
-
-
-def python(code, *arguments):
-    return [sys.executable, "-Sc", "if True:\n" + code, *map(str, arguments)]
 
 
 def test_random_calls_give_the_same_results_as_tcp():

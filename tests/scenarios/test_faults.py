@@ -64,13 +64,19 @@ def test_replies_that_arrive_after_a_close(start_proxy, nginx):
     assert proxy.metric("sdp_protocol_errors_total") == 0
 
 
-def local_link(proxy, version=0x22):
+def local_link(proxy, version=0x22, address="::ffff:127.0.0.1"):
     link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     link.settimeout(PATIENCE)
     link.connect(f"\0sdp/{proxy.endpoint}")
     hello = struct.pack(">BBHIIIBBBBIIHH", 0, 0, 8, 32, 0, 0, version, 0x40, 0, 1, 16384, 16384, 1, 0)
-    link.send(hello + struct.pack(">2sB13x", b"SL", SHARED_LINKS) + socket.inet_pton(socket.AF_INET6, "::ffff:127.0.0.1") * 2)
+    link.send(hello + struct.pack(">2sB13x", b"SL", SHARED_LINKS) + socket.inet_pton(socket.AF_INET6, address) * 2)
     return link, socket.recv_fds(link, 100, 1)[1]
+
+
+@pytest.mark.local
+def test_a_local_client_cannot_claim_the_other_address_family(start_proxy):
+    proxy = start_proxy(host="0.0.0.0")
+    assert [len(local_link(proxy, address=address)[1]) for address in ["::1", "::ffff:127.0.0.1"]] == [0, 1]
 
 
 @pytest.mark.local

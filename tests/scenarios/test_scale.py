@@ -9,7 +9,7 @@ import socket
 import threading
 
 import pytest
-from support.env import BUILD, IN_GUEST, LIBSDP, RELEASE, SHARED_LINKS, TRANSPORT, as_nobody, client_env, eventually, run, run_client
+from support.env import BUILD, HOST6, IN_GUEST, LIBSDP, RELEASE, SHARED_LINKS, TRANSPORT, as_nobody, client_env, eventually, run, run_client
 from support.load import ab, fetch_on_all, hold
 from support.nginx import sha256
 
@@ -66,7 +66,7 @@ def test_64_mib_each_way_and_https(proxy, nginx, tmp):
 
 
 def test_ipv6_clients(start_proxy, nginx):
-    proxy = start_proxy(host=os.environ.get("RDMA_ADDRESS6") if TRANSPORT == "verbs" else "::1")
+    proxy = start_proxy(host=HOST6)
     assert proxy.get(nginx.url("/10")).message().status == 200
     assert [(row["transport"], row["peer"][0]) for row in proxy.connections()] == [(TRANSPORT, "[")]
 

@@ -3,6 +3,7 @@ import os
 import resource
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -15,6 +16,7 @@ TRANSPORT = os.environ.get("TRANSPORT", "tcp")
 SHARED_LINKS = os.environ.get("LIBSDP_SHARE_LINKS") != "0"
 IN_GUEST = "RDMA_GUEST" in os.environ
 HOST = os.environ["RDMA_ADDRESS"] if TRANSPORT == "verbs" else "127.0.0.1"
+HOST6 = os.environ.get("RDMA_ADDRESS6") if TRANSPORT == "verbs" else "::1"
 PINS_FREELY = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] == resource.RLIM_INFINITY
 PATIENCE = 90 if IN_GUEST else 20
 
@@ -63,6 +65,11 @@ def run(*command, status=0, **options):
 
 def run_client(*command, env=None, **options):
     return run(*command, env=client_env(**(env or {})), **options)
+
+
+def python(code, *arguments):
+    """The command for an indented piece of Python."""
+    return [sys.executable, "-Sc", "if True:\n" + code, *map(str, arguments)]
 
 
 def as_nobody():
