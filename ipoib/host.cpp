@@ -42,7 +42,8 @@ Port read_port(const fs::path& root, const fs::path& device, const fs::path& fol
             .state = read_state(folder / "state"),
             .physical_state = read_state(folder / "phys_state"),
             .rate = read_line(folder / "rate"),
-            .partition_key = read_line(folder / "pkeys/0")};
+            .partition_key = read_line(folder / "pkeys/0"),
+            .iwarp = read_state(device / "node_type") == "RNIC"};
   for (const fs::path& node : children(root / "sys/class/infiniband_verbs")) {
     if (read_line(node / "ibdev") == port.device) port.node = node.filename();
   }
@@ -62,12 +63,24 @@ bool has_guid_of(std::string hardware_address, std::string gid) {
   return gid.size() > kGuidDigits && hardware_address.ends_with(gid.substr(gid.size() - kGuidDigits));
 }
 
+// An iWARP GID is the interface's MAC address, padded with zeros. The kernel pairs the two in the same way.
+bool has_mac_of(std::string hardware_address, std::string gid) {
+  std::erase(hardware_address, ':');
+  std::erase(gid, ':');
+  return !hardware_address.empty() && gid.starts_with(hardware_address);
+}
+
+bool stands_behind(const Port& port, const Port::Gid& gid, const Interface& interface,
+                   const std::string& hardware_address) {
+  if (interface.ipoib) return has_guid_of(hardware_address, gid.value);
+  return gid.interface == interface.name || (port.iwarp && has_mac_of(hardware_address, gid.value));
+}
+
 void find_port(Interface& interface, const fs::path& folder, const std::vector<Port>& ports) {
   const std::string hardware_address = read_line(folder / "address");
   for (std::size_t index = 0; index < ports.size(); ++index) {
     for (const Port::Gid& gid : ports[index].gids) {
-      if (interface.ipoib ? !has_guid_of(hardware_address, gid.value) : gid.interface != interface.name)
-        continue;
+      if (!stands_behind(ports[index], gid, interface, hardware_address)) continue;
       const bool of_address =
           !interface.addresses.empty() && parse_ip(gid.value) == parse_ip(interface.addresses.front());
       if (!interface.port || of_address) interface.gid = gid.value;

@@ -23,6 +23,7 @@ struct Port {
   std::string node;  // Its file in /dev/infiniband; empty if ib_uverbs is not loaded.
   std::string partition_key;
   std::vector<Gid> gids;
+  bool iwarp = false;
 
   [[nodiscard]] bool is_active() const { return state == "ACTIVE"; }
   [[nodiscard]] std::string name() const { return device + " port " + std::to_string(number); }

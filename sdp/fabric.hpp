@@ -35,6 +35,8 @@ class Listener : Pinned {
   void forget_poller() { poller_ = nullptr; }
   // False once its device has gone: listen afresh.
   [[nodiscard]] virtual bool healthy() const { return true; }
+  // Closes the UDP socket on which iWARP clients ask for the port. False if there was none.
+  virtual bool give_up_udp_port() { return false; }
 
  protected:
   Poller* poller_ = nullptr;
@@ -45,6 +47,8 @@ struct ListenOptions {
   Address address;
   bool dual_stack = false;  // An IPv6 wildcard that takes IPv4 too.
   std::string interface;    // If set, only this interface's addresses, as with SO_BINDTODEVICE.
+  // iWARP runs on TCP, so it cannot have a port that a TCP socket has. 0: the address's if free, else any.
+  std::uint16_t iwarp_port = 0;
 
   // Whether a peer that dialled `destination` may be let in.
   [[nodiscard]] bool covers(const Address& destination) const;

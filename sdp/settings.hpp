@@ -47,6 +47,8 @@ struct Settings {
   bool debug = false;  // Also log each link's set-up and teardown.
   // A write this large may be read in place by the peer; 0 for never. See Stream::advertise().
   std::size_t zero_copy_bytes_min = 0;
+  // Ask a server for its iWARP port. If false, dial the server's own port, in plain SDP.
+  bool iwarp_lookup = true;
 
   // The most that one engine pins on one device: the shared ring, the messages being read, and sends.
   [[nodiscard]] std::size_t pool_bytes_max() const {

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support.env import IN_GUEST, SANITIZED, SHARED_LINKS, TRANSPORT
+from support.env import IN_GUEST, IWARP, SANITIZED, SHARED_LINKS, TRANSPORT
 from support.nginx import Nginx
 from support.origin import Origin
 from support.proxy import Proxy
@@ -22,6 +22,8 @@ def belongs_to_this_run(item):
     return not (
         (marks & {"sdp", "verbs", "guest"} and TRANSPORT == "tcp")
         or (marks & {"verbs", "guest"} and TRANSPORT != "verbs")
+        or ("iwarp" not in marks and IWARP)
+        or ("only_iwarp" in marks and not IWARP)
         or ("local" in marks and TRANSPORT != "local")
         or ("unsanitized" in marks and SANITIZED)
         or ("plain" not in marks and not SHARED_LINKS)

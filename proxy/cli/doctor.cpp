@@ -22,6 +22,7 @@ Json describe(const ipoib::Host& host, const ipoib::Interface& interface, unsign
     out.update({{"device", port.device},
                 {"port", port.number},
                 {"link_layer", port.link_layer},
+                {"iwarp", port.iwarp},
                 {"state", port.state},
                 {"rate", port.rate},
                 {"gid", interface.gid},
@@ -43,8 +44,9 @@ void print_interface(const ipoib::Host& host, const ipoib::Interface& interface,
       interface.addresses.empty() ? "no address" : fmt::to_string(fmt::join(interface.addresses, ", ")));
   if (!interface.port) return fmt::print("  no RDMA device\n");
   const ipoib::Port& port = host.ports[*interface.port];
-  fmt::print("  {}, {}, {}, {}\n  GID {}, partition key {}, MTU {}\n", port.name(), port.link_layer,
-             port.state, port.rate, interface.gid, interface.partition_key, interface.mtu);
+  fmt::print("  {}, {}, {}, {}\n  GID {}, partition key {}, MTU {}\n", port.name(),
+             port.iwarp ? "iWARP" : port.link_layer, port.state, port.rate, interface.gid,
+             interface.partition_key, interface.mtu);
   if (interface.ipoib) {
     const auto cost = connected_mode_cost(host, peers);
     fmt::print(

@@ -51,6 +51,7 @@ struct Config {
   struct Sdp : sdp::Settings {
     std::size_t memory_bytes_max{};
     Duration busy_poll{};
+    std::uint16_t iwarp_port{};
   } sdp;
 
   struct Http {

@@ -110,6 +110,8 @@ std::vector<Key> make_keys() {
     {"sdp.srq", restart, "true", [](V v, C c) { c.sdp.srq = v.flag(); }},
     {"sdp.share_links", restart, "true", [](V v, C c) { c.sdp.share_links = v.flag(); }},
     {"sdp.zero_copy_bytes_min", reload, "0", [](V v, C c) { c.sdp.zero_copy_bytes_min = v.size(0, 1024 * kMiB); }},
+    {"sdp.iwarp_port", restart, "0", [](V v, C c) { assign(c.sdp.iwarp_port, v.number(0, UINT16_MAX)); }},
+    {"sdp.iwarp_lookup", restart, "true", [](V v, C c) { c.sdp.iwarp_lookup = v.flag(); }},
     {"sdp.keepalive_ms", restart, "30000", [](V v, C c) { c.sdp.keepalive = duration(v); }},
     {"sdp.handshake_timeout_ms", restart, "30000", [](V v, C c) { c.sdp.handshake_timeout = duration(v); }},
     {"sdp.busy_poll_us", restart, "50", [](V v, C c) { c.sdp.busy_poll = std::chrono::microseconds(v.number(0, 10000)); }},

@@ -24,7 +24,10 @@ std::runtime_error cannot_listen(const Address& address, Transport transport) {
 }  // namespace
 
 Listeners::Listeners(Loop& loop, const Config& config, std::span<const std::unique_ptr<Worker>> workers)
-    : loop_(loop), workers_(workers), named_(config.server.transports) {
+    : loop_(loop),
+      workers_(workers),
+      named_(config.server.transports),
+      options_{.iwarp_port = config.sdp.iwarp_port} {
   if (wanted(Transport::Verbs)) devices_ = sdp::verbs::refresh_devices();
   for (const ListenSpec& spec : config.server.listen) {
     for (const Address& address : spec.addresses()) open(endpoints_.emplace_back(address));
@@ -57,8 +60,9 @@ void Listeners::open(Endpoint& endpoint) {
 bool Listeners::open_sdp(Endpoint& endpoint, Transport transport) {
   auto& listener = endpoint.sdp[index_of(transport)];
   listener.reset();
+  options_.address = endpoint.address;
   errno = ENODEV;
-  if (transport != Transport::Verbs || devices_ > 0) listener = sdp::listen(transport, {endpoint.address});
+  if (transport != Transport::Verbs || devices_ > 0) listener = sdp::listen(transport, options_);
   if (!listener) return false;
   listener->start(loop_.poller(), [this](std::unique_ptr<sdp::LinkRequest> request) {
     Worker& worker = *workers_[request->seed % workers_.size()];

@@ -33,6 +33,7 @@ class Listeners : Pinned {
   Loop& loop_;
   std::span<const std::unique_ptr<Worker>> workers_;
   std::optional<std::set<Transport>> named_;
+  sdp::ListenOptions options_;  // But for the address.
   std::vector<Endpoint> endpoints_;
   Chore device_watch_{loop_, [this] { watch_devices(); }};
   int devices_ = 0;

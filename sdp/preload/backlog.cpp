@@ -50,6 +50,13 @@ void Backlog::stop() {
   runtime.engine.stop_accepting(*this);
 }
 
+bool Backlog::give_up_udp_port(std::uint16_t port) {
+  if (port != options_.address.port || !verbs_ || !verbs_->give_up_udp_port()) return false;
+  report(kLevelConnections,
+         "the program took UDP port " + std::to_string(port) + ", so iWARP clients cannot find it");
+  return true;
+}
+
 void Backlog::before_fork() {
   if (!waited_on_) stop();
 }

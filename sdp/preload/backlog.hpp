@@ -30,6 +30,8 @@ class Backlog final : Acceptor, Poller::Handler {
   // A stream, or a TCP client, waits.
   bool is_ready();
   Arrival take();
+  // The program wants the UDP port on which we answer iWARP clients. False if we do not have it.
+  bool give_up_udp_port(std::uint16_t port);
   void before_fork();
   void abandon();
 

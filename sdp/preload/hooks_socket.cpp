@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "sdp/preload/backlog.hpp"
 #include "sdp/preload/hooks.hpp"
 #include "sdp/preload/process.hpp"
 #include "sdp/preload/setup.hpp"
@@ -28,6 +29,21 @@ int leave_to_kernel(Socket& socket) {
   if (socket.state() != Socket::State::Fresh) return Socket::kPassOn;
   for (const int fd : decltype(socket.descriptors)(socket.descriptors)) untrack(fd);
   return Socket::kPassOn;
+}
+
+// An iWARP listener holds the UDP port of its own number, to which the program has the better right.
+bool make_way_for_udp(int fd, const sockaddr* address) {
+  if (inside || Runtime::running() == nullptr) return false;
+  const Call call;
+  int type = 0;
+  socklen_t length = sizeof type;
+  const auto wanted = Address::from(address);
+  if (!wanted || getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &length) != 0 || type != SOCK_DGRAM) return false;
+  bool freed = false;
+  for_each_socket([&](Socket& socket) {
+    if (socket.backlog() != nullptr) freed |= socket.backlog()->give_up_udp_port(wanted->port);
+  });
+  return freed;
 }
 
 void remember_option(Socket& socket, int name, const void* value) {
@@ -66,7 +82,13 @@ EXPORT int bind(int fd, const sockaddr* address, socklen_t length) noexcept {
     socket.bound = true;
     return 0;
   };
-  return on_socket(fd, ours, [&] { return REAL(bind)(fd, address, length); });
+  const auto kernels = [&] {
+    const int result = REAL(bind)(fd, address, length);
+    return result != 0 && errno == EADDRINUSE && make_way_for_udp(fd, address)
+               ? REAL(bind)(fd, address, length)
+               : result;
+  };
+  return on_socket(fd, ours, kernels);
 }
 
 EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {

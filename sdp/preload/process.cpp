@@ -22,13 +22,6 @@ constexpr auto kExitPatience = std::chrono::seconds(30);
 pid_t own_pid = 0;  // A child made by a raw clone() has our state, but ran no fork handler.
 constinit thread_local bool locked_for_fork = false;
 
-template <class Visit>
-void for_each_socket(Visit visit) {
-  for (const Ref<File>& file : all_files()) {
-    if (file->kind == File::Kind::Socket) visit(static_cast<Socket&>(*file));
-  }
-}
-
 void before_fork() {
   locked_for_fork = !inside;
   if (!locked_for_fork) return;

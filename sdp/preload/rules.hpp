@@ -34,6 +34,7 @@ struct Rules {
   std::optional<Transport> transport;
   bool share_links = true;
   std::size_t zero_copy_bytes_min = 0;
+  bool iwarp_lookup = true;
 };
 
 }  // namespace sdp::preload

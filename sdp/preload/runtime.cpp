@@ -26,6 +26,7 @@ constinit std::mutex mutex;
 Settings client_settings() {
   Settings settings = Settings::for_client(rules().share_links);
   settings.zero_copy_bytes_min = rules().zero_copy_bytes_min;
+  settings.iwarp_lookup = rules().iwarp_lookup;
   settings.debug = logs(kLevelLinks);
   settings.log = [](Severity severity, const std::string& text) {
     report(severity == Severity::Debug ? kLevelLinks : kLevelError, text);

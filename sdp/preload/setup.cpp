@@ -63,17 +63,17 @@ Rules load() {
   } else if (!transport.empty()) {
     problems.emplace_back("LIBSDP_TRANSPORT must be verbs or local, and is ignored");
   }
-  const std::string share = variable("LIBSDP_SHARE_LINKS");
-  settings.share_links = share != "0";
-  if (!share.empty() && share != "0" && share != "1")
-    problems.emplace_back("LIBSDP_SHARE_LINKS must be 0 or 1, and is ignored");
-  if (const std::string least = variable("LIBSDP_ZERO_COPY_BYTES_MIN"); !least.empty()) {
-    const auto bytes = parse_decimal(least, 1U << 30);
-    settings.zero_copy_bytes_min = bytes.value_or(0);
-    if (!bytes)
-      problems.emplace_back(
-          "LIBSDP_ZERO_COPY_BYTES_MIN must be a number of bytes up to 2^30, and is ignored");
-  }
+  const auto number = [&problems](const char* name, std::uint64_t most, const char* expected) {
+    const std::string text = variable(name);
+    const auto value = parse_decimal(text, most);
+    if (!value && !text.empty())
+      problems.push_back(std::string(name) + " must be " + expected + ", and is ignored");
+    return value;
+  };
+  settings.share_links = number("LIBSDP_SHARE_LINKS", 1, "0 or 1") != 0U;
+  settings.iwarp_lookup = number("LIBSDP_IWARP_LOOKUP", 1, "0 or 1") != 0U;
+  settings.zero_copy_bytes_min =
+      number("LIBSDP_ZERO_COPY_BYTES_MIN", 1U << 30, "a number of bytes up to 2^30").value_or(0);
   if (const auto level = parse_decimal(variable("LIBSDP_LOG_LEVEL"), kLevelError))
     settings.log_level = static_cast<int>(*level);
   for (const std::string& problem : problems) write_line(settings, kLevelError, problem);

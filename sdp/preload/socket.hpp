@@ -88,6 +88,13 @@ class Socket final : public File, Stream::Observer {
   bool write_shut_ = false;
 };
 
+template <class Visit>
+void for_each_socket(Visit visit) {
+  for (const Ref<File>& file : all_files()) {
+    if (file->kind == File::Kind::Socket) visit(static_cast<Socket&>(*file));
+  }
+}
+
 inline TimePoint deadline_for(Duration timeout) {
   return timeout == Duration::zero() ? kNever : Clock::now() + timeout;
 }

@@ -7,6 +7,7 @@ constexpr std::uint8_t kVersion = 0x22;
 constexpr std::uint16_t kExtensionMagic = 0x534C;  // "SL"
 constexpr std::uint8_t kExtensionVersion = 1;
 constexpr std::uint8_t kFeaturePulls = 0x01;
+constexpr std::uint8_t kFeatureEmptySends = 0x02;
 
 struct Common {
   Header header;
@@ -70,9 +71,10 @@ GreetingBytes encode_greeting(Mid mid, const Greeting& greeting) {
                 1,
                 greeting.buffer_bytes});
   if (hello) append(HelloTail{greeting.buffer_bytes, greeting.port, 0});
-  append(Extension{kExtensionMagic, greeting.shared ? kExtensionVersion : std::uint8_t{0},
-                   greeting.pulls ? kFeaturePulls : std::uint8_t{0}, greeting.link_ring, greeting.links_max,
-                   greeting.seed, greeting.allowance});
+  const auto features = static_cast<std::uint8_t>((greeting.pulls ? kFeaturePulls : 0) |
+                                                  (greeting.empty_sends ? kFeatureEmptySends : 0));
+  append(Extension{kExtensionMagic, greeting.shared ? kExtensionVersion : std::uint8_t{0}, features,
+                   greeting.link_ring, greeting.links_max, greeting.seed, greeting.allowance});
   return out;
 }
 
@@ -92,6 +94,7 @@ std::optional<Greeting> decode_greeting(Mid mid, Bytes bytes) {
   if (extension && extension->magic == kExtensionMagic) {
     greeting.shared = extension->version >= kExtensionVersion;
     greeting.pulls = (extension->features & kFeaturePulls) != 0;
+    greeting.empty_sends = (extension->features & kFeatureEmptySends) != 0;
     greeting.link_ring = extension->link_ring;
     greeting.links_max = extension->links_max;
     greeting.seed = extension->seed;

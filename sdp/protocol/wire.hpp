@@ -102,7 +102,8 @@ struct Greeting {
   std::uint32_t seed = 0;       // Hello only: consecutive seeds land on different workers.
   std::uint32_t allowance = 0;  // HelloAck only: streams that may be opened at once.
 
-  bool pulls = false;  // Reads what SrcAvail advertises.
+  bool pulls = false;        // Reads what SrcAvail advertises.
+  bool empty_sends = false;  // iWARP: says by sends of no bytes what it cannot say by immediate data.
 
   bool operator==(const Greeting&) const = default;
 };

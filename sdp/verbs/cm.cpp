@@ -15,6 +15,21 @@ int refresh_devices() {
   return count;
 }
 
+DeviceCensus count_devices() {
+  DeviceCensus census;
+  ibv_device** devices = ibv_get_device_list(nullptr);
+  if (devices == nullptr) return census;
+  for (; devices[census.count] != nullptr; ++census.count)
+    census.any_iwarp |= devices[census.count]->transport_type == IBV_TRANSPORT_IWARP;
+  ibv_free_device_list(devices);
+  return census;
+}
+
+CmId create_id(rdma_event_channel& channel) {
+  rdma_cm_id* id = nullptr;
+  return CmId(rdma_create_id(&channel, &id, nullptr, RDMA_PS_TCP) == 0 ? id : nullptr);
+}
+
 EventChannel open_event_channel() {
   EventChannel channel(rdma_create_event_channel());
   if (channel) borrow_descriptor(channel->fd);

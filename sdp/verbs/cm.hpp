@@ -16,6 +16,19 @@ struct CmEvent {
   wire::GreetingBytes private_data;
 };
 
+struct DeviceCensus {
+  std::size_t count = 0;
+  bool any_iwarp = false;
+};
+// Opens none of them.
+DeviceCensus count_devices();
+
+inline bool is_iwarp(const rdma_cm_id& id) {
+  return id.verbs != nullptr && id.verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+// Null, with errno set, on failure.
+CmId create_id(rdma_event_channel& channel);
 // Non-blocking. Null, with errno set, if this host has no RDMA.
 EventChannel open_event_channel();
 std::optional<CmEvent> next_event(rdma_event_channel& channel);

@@ -37,31 +37,29 @@ Device* VerbsFabric::device_of(const rdma_cm_id& id) {
   return device ? devices_.emplace_back(std::move(device)).get() : nullptr;
 }
 
-void VerbsFabric::accept(CmId& id, const wire::Greeting& hello, Acceptor& acceptor) {
+void VerbsFabric::accept(CmId& id, const wire::Greeting& hello, std::uint16_t port, Acceptor& acceptor) {
   if (!open_channel() || rdma_migrate_id(id.get(), channel_.get()) != 0) {
     return acceptor.on_refused(Transport::Verbs, errno == EMFILE ? Refusal::Descriptors : Refusal::Device);
   }
   auto& link = hub_.adopt(std::make_unique<VerbsLink>(hub_, *this, std::move(id), false));
   link.acceptor = &acceptor;
-  link.answer(hello);
+  link.answer(hello, port);
+}
+
+CmId VerbsFabric::resolve(const std::optional<Address>& source, const Address& destination) {
+  constexpr int kResolveTimeoutMs = 5000;
+  CmId id = open_channel() ? create_id(*channel_) : nullptr;
+  SocketAddress to = destination.to_socket();
+  SocketAddress from = source.value_or(Address{}).with_port(0).to_socket();
+  if (id && rdma_resolve_addr(id.get(), source ? from.get() : nullptr, to.get(), kResolveTimeoutMs) == 0)
+    return id;
+  if (errno != EMFILE) errno = ENETUNREACH;
+  return nullptr;
 }
 
 Link* VerbsFabric::dial(const Route& route, std::uint16_t client_port) {
-  constexpr int kResolveTimeoutMs = 5000;
-  rdma_cm_id* raw = nullptr;
-  if (!open_channel() || rdma_create_id(channel_.get(), &raw, nullptr, RDMA_PS_TCP) != 0) {
-    if (errno != EMFILE) errno = ENETUNREACH;
-    return nullptr;
-  }
-  CmId id(raw);
-  SocketAddress destination = route.destination.to_socket();
-  SocketAddress source = route.source.value_or(Address{}).with_port(0).to_socket();
-  if (rdma_resolve_addr(raw, route.source ? source.get() : nullptr, destination.get(), kResolveTimeoutMs) !=
-      0) {
-    id.reset();
-    errno = ENETUNREACH;
-    return nullptr;
-  }
+  CmId id = resolve(route.source, route.destination);
+  if (!id) return nullptr;
   auto& link = hub_.adopt(std::make_unique<VerbsLink>(hub_, *this, std::move(id), true));
   link.prepare_hello(route.destination, client_port, next_seed_++);
   return &link;

@@ -11,8 +11,11 @@ class VerbsFabric final : public Fabric, Poller::Handler {
   VerbsFabric(Hub& hub, Poller& poller);
   ~VerbsFabric() override;
 
-  // Takes `id`, unless it cannot even be moved to this thread.
-  void accept(CmId& id, const wire::Greeting& hello, Acceptor& acceptor);
+  // Takes `id`, unless it cannot even be moved to this thread. `port` is the one that the listener was given.
+  void accept(CmId& id, const wire::Greeting& hello, std::uint16_t port, Acceptor& acceptor);
+  // A new id, whose address is being resolved. Null, with errno set, on failure.
+  CmId resolve(const std::optional<Address>& source, const Address& destination);
+  Poller& poller() { return poller_; }
   // Null, with errno set, if it cannot be opened.
   Device* device_of(const rdma_cm_id& id);
 

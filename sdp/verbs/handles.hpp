@@ -2,6 +2,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <cerrno>
 #include <memory>
 
 #include "sdp/base/unique_fd.hpp"
@@ -11,7 +12,11 @@ namespace sdp::verbs {
 // After a device is removed these calls fail, and there is nothing more to do about it.
 template <auto Destroy>
 struct Deleter {
-  void operator()(auto* object) const noexcept { Destroy(object); }
+  void operator()(auto* object) const noexcept {
+    const int cause = errno;  // Error paths clean up before they report.
+    Destroy(object);
+    errno = cause;
+  }
 };
 
 inline void close_context(ibv_context* context) {

@@ -61,6 +61,7 @@ void VerbsLink::transmit() {
         continue;
       }
       const bool inlined = block.length <= inline_bytes_;
+      const std::uint32_t returned = iwarp_ ? 0 : std::exchange(reposted_, 0);
       holds_blocks |= !inlined;
       block.sequence = sequence_ + count + 1;
       parts[count] = {reinterpret_cast<std::uintptr_t>(block.data), block.length, block.key};
@@ -68,9 +69,11 @@ void VerbsLink::transmit() {
                          .next = requests.data() + count + 1,
                          .sg_list = &parts[count],
                          .num_sge = 1,
-                         .opcode = reposted_ > 0 ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND,
+                         .opcode = returned > 0 ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND,
                          .send_flags = inlined ? unsigned{IBV_SEND_INLINE} : 0U};
-      requests[count].imm_data = htonl(std::exchange(reposted_, 0));
+      requests[count].imm_data = htonl(returned);
+      // Soft-iWARP lends an unsignalled send's pages to TCP, which may read them after we have reused them.
+      if (iwarp_) requests[count].send_flags |= IBV_SEND_SIGNALED;
       if (needs_link_credits_) --link_credits_;
       ++count;
     }
@@ -86,24 +89,48 @@ void VerbsLink::transmit() {
   }
   // With no completion to wait for, the blocks left were inlined, and the device has copied them.
   if (signalled_ == completed_) free_blocks(sequence_);
-  if (reposted_ * 2 >= private_ring_.size() && reposted_ > 0 && is_open()) post_empty(IBV_WR_SEND_WITH_IMM);
+  return_link_credits();
 }
 
-void VerbsLink::post_empty(ibv_wr_opcode opcode) {
-  const bool update = opcode == IBV_WR_SEND_WITH_IMM;
-  if (outstanding() >= send_depth_ || (update && needs_link_credits_ && link_credits_ == 0)) return;
-  if (!device_->claim_completions(1, 0)) return device_->starved.enqueue(*this);
-  ibv_send_wr request{.wr_id = id_of(sequence_ + 1), .opcode = opcode, .send_flags = IBV_SEND_SIGNALED};
-  if (update) {
-    request.imm_data = htonl(std::exchange(reposted_, 0));
+void VerbsLink::return_link_credits() {
+  const std::uint32_t half_ring = ours_.link_ring / 2;
+  while (is_open() && reposted_ >= std::max(half_ring, 1U) && (!needs_link_credits_ || link_credits_ > 0)) {
+    const bool posted = iwarp_ ? post_empty(IBV_WR_SEND) : post_empty(IBV_WR_SEND_WITH_IMM, reposted_);
+    if (!posted) return;
+    reposted_ -= iwarp_ ? half_ring : reposted_;
     if (needs_link_credits_) --link_credits_;
+  }
+}
+
+bool VerbsLink::post_empty(ibv_wr_opcode opcode, std::uint32_t immediate) {
+  // Room is left for a probe, which alone can tell why the others do not complete.
+  const bool is_probe = opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_RDMA_WRITE;
+  if (outstanding() >= (is_probe ? send_depth_ : send_depth_ - 1)) return false;
+  if (!device_->claim_completions(1, 0)) {
+    device_->starved.enqueue(*this);
+    return false;
+  }
+  ibv_send_wr request{.wr_id = id_of(sequence_ + 1), .opcode = opcode, .send_flags = IBV_SEND_SIGNALED};
+  request.imm_data = htonl(immediate);
+  ibv_sge nowhere{};
+  if (opcode == IBV_WR_RDMA_READ) {
+    // iWARP wants one place to read into, even for no bytes.
+    nowhere = {reinterpret_cast<std::uintptr_t>(private_ring_.front()->data), 0, private_ring_.front()->key};
+    request.sg_list = &nowhere;
+    request.num_sge = 1;
   }
   post(request, 1);
   signalled_ = sequence_;
+  return true;
+}
+
+// Neither kind needs a buffer or a program at the other end. On iWARP only a read waits for an answer.
+void VerbsLink::probe() {
+  if (post_empty(iwarp_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE)) probed_ = sequence_;
 }
 
 void VerbsLink::confirm_sends() {
-  if (phase_ <= Phase::Sending && signalled_ != sequence_) post_empty(IBV_WR_RDMA_WRITE);
+  if (phase_ <= Phase::Sending && (iwarp_ ? probed_ : signalled_) != sequence_) probe();
 }
 
 void VerbsLink::post(ibv_send_wr& first, std::uint32_t count) {
@@ -124,7 +151,14 @@ void VerbsLink::free_blocks(std::uint32_t through_sequence) {
   if (oldest_ == nullptr) newest_ = nullptr;
 }
 
-bool VerbsLink::sends_pending() const { return phase_ <= Phase::Sending && outstanding() > 0; }
+bool VerbsLink::sends_pending() const {
+  return phase_ <= Phase::Sending && (outstanding() > 0 || (iwarp_ && arrived_ != sequence_));
+}
+
+void VerbsLink::on_resources() {
+  if (phase_ == Phase::Sending) return finish_sending();
+  on_room();
+}
 
 void VerbsLink::on_sent(const ibv_wc& completion) {
   if (phase_ > Phase::Sending) return;
@@ -134,12 +168,14 @@ void VerbsLink::on_sent(const ibv_wc& completion) {
     return start_draining();
   }
   const auto sequence = static_cast<std::uint32_t>(completion.wr_id >> 1);
-  device_->return_completions(sequence - completed_);
-  completed_ = sequence;
-  liveness_.on_heard();
+  // Soft-iWARP completes a send without waiting for an earlier read.
+  if (static_cast<std::int32_t>(sequence - completed_) > 0)
+    device_->return_completions(sequence - std::exchange(completed_, sequence));
+  if (completion.opcode == IBV_WC_RDMA_READ) arrived_ = sequence;
+  if (!iwarp_ || arrived_ == sequence) liveness_.on_heard();
   free_blocks(signalled_ == completed_ ? sequence_ : completed_);
   finish_reads();
-  if (phase_ == Phase::Sending && !sends_pending()) return start_draining();
+  if (phase_ == Phase::Sending) return finish_sending();
   if (std::exchange(waits_for_room_, false) || reposted_ > 0) on_room();
 }
 
@@ -153,18 +189,33 @@ bool VerbsLink::post_receive(Block& block) {
   return ibv_post_recv(pair_.get(), &request, &failed) == 0;
 }
 
+bool VerbsLink::take_link_credits(const ibv_wc& completion) {
+  const bool has_immediate = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
+  const bool is_empty = completion.byte_len == 0;
+  if (!has_immediate && !(is_empty && empty_sends_)) return false;
+  if (needs_link_credits_) {
+    link_credits_ += has_immediate ? ntohl(completion.imm_data) : credits_in_empty_send_;
+    if (phase_ == Phase::Sending) finish_sending();
+    mark_dirty();
+  }
+  return is_empty;
+}
+
 void VerbsLink::on_received(const ibv_wc& completion, Block& block) {
   if (phase_ > Phase::Sending) return;
+  if (is_client() && iwarp_ && handshaking_) {
+    // Only the event has the terms that a message is read by, or says that a failure was a refusal.
+    early_receives_.emplace_back(completion, &block);
+    return;
+  }
   if (completion.status == IBV_WC_LOC_LEN_ERR) return on_protocol_error("message larger than our buffer");
   if (completion.status != IBV_WC_SUCCESS) return close(ECONNRESET);
   liveness_.on_heard();
+  const bool is_first = !was_opened();
   on_established();  // Data can overtake the event.
-  const bool has_credits = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
-  if (has_credits && needs_link_credits_) {
-    link_credits_ += ntohl(completion.imm_data);
-    phase_ == Phase::Sending ? transmit() : mark_dirty();
-  }
-  if (completion.byte_len > 0 || !has_credits) on_message({block.data, completion.byte_len});
+  // The client's first send only says that we may now send, and has a buffer of its own.
+  if (is_first && empty_sends_ && completion.byte_len == 0) return;
+  if (!take_link_credits(completion)) on_message({block.data, completion.byte_len});
   if (private_ring_.empty() || phase_ > Phase::Sending) return;
   // Every credit needs a posted buffer, so this one goes back before any credit can be renewed.
   hub_.settle();
@@ -176,17 +227,20 @@ void VerbsLink::on_received(const ibv_wc& completion, Block& block) {
 
 TimePoint VerbsLink::keep_alive() {
   if (stuck_) {
+    device_->drain();
     close(ECONNRESET);
     return deadline_;
   }
-  const auto state = liveness_.check(hub_.now, hub_.settings.keepalive, oldest_ != nullptr);
+  const bool sending = iwarp_ ? probed_ != arrived_ : oldest_ != nullptr;
+  const auto state = liveness_.check(hub_.now, hub_.settings.keepalive, sending);
   // A stopped peer takes nothing and never times out. It may not keep buffers that others wait for.
-  if (state == Liveness::Hoarding && !device_->starved.empty()) {
+  // On iWARP even a stopped peer's host answers a probe, and TCP would take a quarter of an hour to give up.
+  if (state == Liveness::Hoarding && (iwarp_ || !device_->starved.empty())) {
     close(ETIMEDOUT);
     return deadline_;
   }
-  // A write of no bytes needs no buffer and no program at the other end, only a live host.
-  if (state != Liveness::Fine && signalled_ == completed_) post_empty(IBV_WR_RDMA_WRITE);
+  const bool answer_awaited = iwarp_ ? sending : signalled_ != completed_;
+  if (state != Liveness::Fine && !answer_awaited) probe();
   return liveness_.next_check();
 }
 

@@ -1,5 +1,8 @@
-// A link made of a reliable-connected queue pair. link_setup.cpp has its life, link.cpp its messages,
-// and link_zero_copy.cpp its RDMA reads.
+// A link made of a reliable-connected queue pair. link_setup.cpp has its handshake, link.cpp its messages,
+// link_zero_copy.cpp its RDMA reads and link_teardown.cpp its end.
+//
+// iWARP differs in four ways. A client must look up the port. The client must send first. There is no
+// immediate data. And a send completes when TCP has taken it, not when it has arrived.
 #pragma once
 
 #include <vector>
@@ -8,6 +11,7 @@
 #include "sdp/verbs/cm.hpp"
 #include "sdp/verbs/liveness.hpp"
 #include "sdp/verbs/pool.hpp"
+#include "sdp/verbs/port_lookup.hpp"
 
 namespace sdp::verbs {
 
@@ -23,13 +27,13 @@ class VerbsLink final : public Link {
   ~VerbsLink() override;
 
   void prepare_hello(const Address& server, std::uint16_t client_port, std::uint32_t seed);
-  void answer(const wire::Greeting& hello);
+  void answer(const wire::Greeting& hello, std::uint16_t port);
 
   void on_cm_event(const CmEvent& event);
   void on_received(const ibv_wc& completion, Block& block);
   void on_sent(const ibv_wc& completion);
   void on_queue_pair_error(bool last_receive_reached);
-  void on_resources() { on_room(); }
+  void on_resources();
   // Makes sure that a completion will tell when everything sent has arrived.
   void confirm_sends() override;
 
@@ -59,15 +63,27 @@ class VerbsLink final : public Link {
   [[nodiscard]] bool move_to(ibv_qp_state state);
   [[nodiscard]] rdma_conn_param parameters(const wire::GreetingBytes& greeting) const;
   void refuse(std::optional<Refusal> reason);
+  void on_address_resolved();
+  void look_up_port();
+  void dial_port(std::uint16_t port);
   void connect();
+  void adopt_terms(const wire::Greeting& theirs);
+  void on_connected(const CmEvent& event);
   void on_hello_ack(const CmEvent& event);
   void learn_addresses();
+  void finish_sending();
   void start_draining();
   void destroy();
   TimePoint keep_alive();
 
   [[nodiscard]] bool post_receive(Block& block);
-  void post_empty(ibv_wr_opcode opcode);
+  // False if the queue or the device has no room for it now.
+  bool post_empty(ibv_wr_opcode opcode, std::uint32_t immediate = 0);
+  // Its completion shows that the peer's host is alive, and has all that was sent before.
+  void probe();
+  void return_link_credits();
+  // False if the message is the stream's business.
+  bool take_link_credits(const ibv_wc& completion);
   void post(ibv_send_wr& first, std::uint32_t count);
   // With its completion entry. Null if either is short.
   Block* take_block();
@@ -83,7 +99,9 @@ class VerbsLink final : public Link {
   CmId id_;
   QueuePair pair_;
   wire::Greeting ours_;
+  std::unique_ptr<PortLookup> lookup_;
   std::vector<Block*> private_ring_;
+  std::vector<std::pair<ibv_wc, Block*>> early_receives_;  // Those that overtook HelloAck.
   // Send blocks, oldest first: those that the device has, then those still to be posted.
   Block* oldest_ = nullptr;
   Block* first_unposted_ = nullptr;
@@ -93,6 +111,8 @@ class VerbsLink final : public Link {
   Liveness liveness_;
   std::uint32_t sequence_ = 0;
   std::uint32_t signalled_ = 0;
+  std::uint32_t probed_ = 0;   // The last probe posted.
+  std::uint32_t arrived_ = 0;  // iWARP: the last probe answered.
   std::uint32_t completed_ = 0;
   std::uint32_t unposted_ = 0;
   std::uint32_t send_depth_ = 0;
@@ -100,6 +120,12 @@ class VerbsLink final : public Link {
   // A shared link whose receiver has a private ring also counts that ring's buffers.
   std::uint32_t link_credits_ = 0;
   std::uint32_t reposted_ = 0;
+  std::uint16_t credits_in_empty_send_ = 0;
+  std::uint16_t iwarp_port_ = 0;  // Client side, once known.
+  std::uint8_t dials_ = 0;
+  bool iwarp_ = false;
+  bool empty_sends_ = false;  // Both greetings offered them.
+  bool handshaking_ = false;  // The connection manager has yet to say how connect or accept went.
   bool needs_link_credits_ = false;
   bool waits_for_room_ = false;
   bool stuck_ = false;

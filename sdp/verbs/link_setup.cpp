@@ -21,10 +21,7 @@ constexpr std::uint8_t kRetryForEver = 7;
 constexpr std::uint8_t kRetries = 6;
 
 constexpr std::size_t kBlocksLeftForSends = 8;
-constexpr auto kSendingLimit = std::chrono::seconds(60);
-// Where the device never says that its last receive has completed, this has to be long enough.
-constexpr auto kDrainBlind = std::chrono::milliseconds(10);
-constexpr auto kDrainLimit = std::chrono::seconds(1);
+constexpr std::uint8_t kDialsMax = 8;
 
 int error_of(const CmEvent& event) {
   switch (event.type) {
@@ -52,20 +49,22 @@ VerbsLink::VerbsLink(Hub& hub, VerbsFabric& fabric, CmId id, bool client)
   id_->context = this;
 }
 
-VerbsLink::~VerbsLink() { destroy(); }
-
 void VerbsLink::prepare_hello(const Address& server, std::uint16_t client_port, std::uint32_t seed) {
   peer_ = server;
   ours_ = greeting(nullptr);
   ours_.port = client_port;
   ours_.seed = seed;
-  ours_.pulls = true;
   trace("resolving");
 }
 
 void VerbsLink::learn_addresses() {
+  // The server's port stays the one that its program chose, whichever iWARP uses.
+  Address& server = is_client() ? peer_ : own_;
+  const std::uint16_t server_port = server.port;
   own_ = Address::from(rdma_get_local_addr(id_.get())).value_or(own_);
   peer_ = Address::from(rdma_get_peer_addr(id_.get())).value_or(peer_);
+  server.port = server_port;
+  iwarp_ = is_iwarp(*id_);
 }
 
 std::optional<Refusal> VerbsLink::build() {
@@ -79,6 +78,7 @@ std::optional<Refusal> VerbsLink::build() {
     // A client that offers to share may yet be answered in plain SDP, and its ring must do for both.
     ring_size = ours_.shared ? std::max(kSharedPrivateRing, ours_.ring) : ours_.ring;
     if (ours_.shared) ours_.link_ring = static_cast<std::uint16_t>(ring_size);
+    if (ours_.empty_sends && !is_client()) ++ring_size;
   }
   send_depth_ = ours_.shared ? kSharedSendDepth : kPlainSendDepth;
   ibv_qp_cap capacity{.max_send_wr = send_depth_,
@@ -138,132 +138,128 @@ void VerbsLink::refuse(std::optional<Refusal> reason) {
   close(ECONNREFUSED);
 }
 
-void VerbsLink::answer(const wire::Greeting& hello) {
+void VerbsLink::adopt_terms(const wire::Greeting& theirs) {
+  agree(ours_, theirs);
+  empty_sends_ = ours_.empty_sends && theirs.empty_sends;
+  needs_link_credits_ = shared() && theirs.link_ring != 0;
+  link_credits_ = theirs.link_ring;
+  credits_in_empty_send_ = theirs.link_ring / 2;
+}
+
+void VerbsLink::answer(const wire::Greeting& hello, std::uint16_t port) {
+  own_.port = port;
   learn_addresses();
   trace("connect request");
   ours_ = greeting(&hello);
-  ours_.pulls = true;
-  agree(ours_, hello);
+  ours_.pulls = !iwarp_;  // There, the buffers that a read fills would have to be open to the peer's writes.
+  ours_.empty_sends = iwarp_ && hello.empty_sends;
+  if (iwarp_ && !hello.empty_sends) ours_.shared = false;  // It could not return link credits.
+  adopt_terms(hello);
   if (!shared() && !acceptor->has_room(Transport::Verbs)) return refuse(std::nullopt);
   if (!admit(peer_.port)) return refuse(Refusal::Budget);
   if (const auto reason = build()) return refuse(reason);
-  needs_link_credits_ = shared() && hello.link_ring != 0;
-  link_credits_ = hello.link_ring;
   const auto ack = wire::encode_greeting(wire::Mid::HelloAck, ours_);
   rdma_conn_param accepted = parameters(ack);
-  if (!move_to(IBV_QPS_RTR) || !move_to(IBV_QPS_RTS) || rdma_accept(id_.get(), &accepted) != 0)
-    close(ECONNRESET);
+  handshaking_ = move_to(IBV_QPS_RTR) && move_to(IBV_QPS_RTS) && rdma_accept(id_.get(), &accepted) == 0;
+  if (!handshaking_) close(ECONNRESET);
+}
+
+void VerbsLink::on_address_resolved() {
+  constexpr int kRouteTimeoutMs = 5000;
+  learn_addresses();
+  if (iwarp_ && iwarp_port_ == 0) {
+    if (hub_.settings.iwarp_lookup) return look_up_port();
+    iwarp_port_ = peer_.port;
+    ours_.shared = false;  // A server that answers no lookup would agree to share, and then fail to.
+  }
+  if (rdma_resolve_route(id_.get(), kRouteTimeoutMs) != 0) close(ENETUNREACH);
+}
+
+void VerbsLink::look_up_port() {
+  trace("asking for the iWARP port");
+  lookup_ = PortLookup::open(fabric_.poller(), own_, peer_, [this](std::uint16_t port, int error) {
+    lookup_.reset();
+    if (error != 0) return close(error == ECONNREFUSED ? error : ENETUNREACH);
+    dial_port(port);
+  });
+  if (!lookup_) return close(errno == EMFILE ? EMFILE : ENETUNREACH);
+  hub_.wake_by(lookup_->ask(hub_.now));
+}
+
+// An id's ports are fixed when its address is resolved, so this takes a new one.
+void VerbsLink::dial_port(std::uint16_t port) {
+  iwarp_port_ = port;
+  CmId id = fabric_.resolve(own_, peer_.with_port(port));
+  if (!id) return close(errno);
+  id_ = std::move(id);
+  id_->context = this;
 }
 
 void VerbsLink::connect() {
-  learn_addresses();
-  if (const auto reason = build()) {
+  ours_.pulls = !iwarp_;
+  ours_.empty_sends = iwarp_;
+  if (const auto reason = pair_ ? std::nullopt : build()) {
     if (reason == Refusal::Descriptors) return close(EMFILE);
     return close(reason == Refusal::Device ? ENETUNREACH : ENOBUFS);
   }
   const auto hello = wire::encode_greeting(wire::Mid::Hello, ours_);
   rdma_conn_param wanted = parameters(hello);
-  if (rdma_connect(id_.get(), &wanted) != 0) close(ENETUNREACH);
+  handshaking_ = rdma_connect(id_.get(), &wanted) == 0;
+  if (handshaking_) return;
+  // The connection manager chose our port without asking TCP whether it has it free.
+  const bool port_taken = iwarp_ && (errno == EADDRINUSE || errno == EADDRNOTAVAIL);
+  if (port_taken && ++dials_ < kDialsMax) return dial_port(iwarp_port_);
+  close(errno == ECONNREFUSED ? ECONNREFUSED : ENETUNREACH);
 }
 
 void VerbsLink::on_hello_ack(const CmEvent& event) {
   const auto ack = wire::decode_greeting(wire::Mid::HelloAck, event.private_data.bytes());
   if (!ack) return on_protocol_error("bad HelloAck");
-  agree(ours_, *ack);
-  needs_link_credits_ = shared() && ack->link_ring != 0;
-  link_credits_ = ack->link_ring;
+  adopt_terms(*ack);
   // On iWARP the kernel has readied the queue pair itself, and reports ESTABLISHED instead.
   if (event.type == RDMA_CM_EVENT_CONNECT_RESPONSE &&
       (!move_to(IBV_QPS_INIT) || !move_to(IBV_QPS_RTR) || !move_to(IBV_QPS_RTS) ||
        rdma_establish(id_.get()) != 0)) {
     return close(ECONNRESET);
   }
+  if (empty_sends_ && !post_empty(IBV_WR_SEND)) return close(ENOBUFS);
   on_established();
+  for (const auto& [completion, block] : std::exchange(early_receives_, {})) on_received(completion, *block);
+}
+
+void VerbsLink::on_connected(const CmEvent& event) {
+  handshaking_ = false;
+  if (is_closed()) {
+    if (!sends_pending()) start_draining();
+  } else if (is_client()) {
+    on_hello_ack(event);
+  } else if (!empty_sends_) {
+    on_established();  // Otherwise the client's first send does that.
+  }
 }
 
 void VerbsLink::on_cm_event(const CmEvent& event) {
-  constexpr int kRouteTimeoutMs = 5000;
   trace(rdma_event_str(event.type));
   if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL && device_ != nullptr) device_->lose();
   if (phase_ > Phase::Sending) return;
   switch (event.type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
-      if (rdma_resolve_route(id_.get(), kRouteTimeoutMs) != 0) close(ENETUNREACH);
-      return;
+      return on_address_resolved();
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
       return connect();
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
     case RDMA_CM_EVENT_ESTABLISHED:
-      return is_client() ? on_hello_ack(event) : on_established();
+      return on_connected(event);
     case RDMA_CM_EVENT_ADDR_CHANGE:
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
       return;
     default:
       // The peer's last messages may not have been polled yet.
       if (device_ != nullptr) device_->drain();
+      handshaking_ = false;
       close(was_opened() && stream_count() == 0 ? 0 : error_of(event));
       return start_draining();
   }
-}
-
-void VerbsLink::on_queue_pair_error(bool last_receive_reached) {
-  device_->drain();
-  close(ECONNRESET);
-  start_draining();
-  if (last_receive_reached) deadline_ = hub_.now;
-  hub_.wake_by(deadline_);
-}
-
-void VerbsLink::disconnect(bool orderly) {
-  starved_hook.unlink();
-  if (!orderly || !was_opened()) return start_draining();
-  phase_ = Phase::Sending;
-  deadline_ = hub_.now + kSendingLimit;
-  transmit();
-  confirm_sends();
-  if (!sends_pending()) start_draining();
-}
-
-void VerbsLink::start_draining() {
-  if (phase_ > Phase::Sending) return;
-  phase_ = Phase::Draining;
-  deadline_ = hub_.now;
-  if (pair_) {
-    ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
-    ibv_modify_qp(pair_.get(), &attributes, IBV_QP_STATE);
-    rdma_disconnect(id_.get());
-    const bool event_will_come = device_->reports_last_receive() && !device_->lost();
-    deadline_ += event_will_come ? Duration(kDrainLimit) : Duration(kDrainBlind);
-  }
-  hub_.wake_by(deadline_);
-}
-
-void VerbsLink::destroy() {
-  if (std::exchange(phase_, Phase::Gone) == Phase::Gone) return;
-  trace("destroyed");
-  if (pair_) {
-    // Before, because some providers drop a dead queue pair's completions along with their buffers.
-    // After, because others do not, and its number will be used again.
-    const std::uint32_t number = pair_->qp_num;
-    device_->drain();
-    pair_.reset();
-    device_->drain();
-    device_->forget(number);
-    Pool& pool = device_->pool();
-    device_->return_completions(outstanding() + private_ring_.size());
-    hub_.budget.release(private_ring_.size() * pool.block_bytes());
-    while (oldest_ != nullptr) pool.give(*std::exchange(oldest_, oldest_->next));
-    while (reading_ != nullptr) pool.give(*std::exchange(reading_, reading_->next));
-    for (Block* block : private_ring_) pool.give(*block);
-  }
-  id_.reset();
-}
-
-TimePoint VerbsLink::on_tick() {
-  if (phase_ == Phase::Live) return is_open() ? keep_alive() : kNever;
-  if (hub_.now < deadline_) return deadline_;
-  phase_ == Phase::Sending ? start_draining() : destroy();
-  return done() ? kNever : deadline_;
 }
 
 std::size_t VerbsLink::fabric_memory_bytes() const {

@@ -36,6 +36,7 @@ def read_all(connection):
     return b"".join(iter(lambda: connection.recv(1 << 20), b""))
 
 
+@pytest.mark.iwarp
 def test_random_calls_give_the_same_results_as_tcp():
     runtime = [line.split()[2] for line in run("ldd", BUILD / "bin/differential").stdout.splitlines() if "libasan" in line]
     # ASan must load first. TSan must not: it cannot see our lock from inside its own poll().
@@ -143,6 +144,7 @@ def test_other_ways_to_close(listener, close):
 
 
 @pytest.mark.parametrize("leave", ["libc.exit(0)", "os._exit(0)"])
+@pytest.mark.iwarp
 def test_what_is_written_just_before_exit_arrives(listener, nginx, leave):
     child = subprocess.Popen(python(f"""
         import ctypes, os, socket
@@ -154,6 +156,7 @@ def test_what_is_written_just_before_exit_arrives(listener, nginx, leave):
     assert child.wait() == 0
 
 
+@pytest.mark.iwarp
 def test_a_forked_child_closes_uses_and_makes_connections(listener):
     child = subprocess.Popen(python(f"""
         import os, socket

@@ -38,6 +38,7 @@ def preloaded_server(host, port, v6_only=True, interface=""):
 @pytest.mark.verbs
 @pytest.mark.parametrize("server", ["proxy", "preloaded"])
 @pytest.mark.parametrize("host, reached", [("127.0.0.1", []), ("127.0.0.2", []), ("::1", []), ("0.0.0.0", [HOST]), ("::", [HOST6])])
+@pytest.mark.iwarp
 def test_what_listens_on_loopback_is_closed_to_the_fabric(start_proxy, server, host, reached):
     port = free_port(sdp=True)
     with contextlib.nullcontext(start_proxy(host=host, port=port)) if server == "proxy" else preloaded_server(host, port):
@@ -45,6 +46,7 @@ def test_what_listens_on_loopback_is_closed_to_the_fabric(start_proxy, server, h
 
 
 @pytest.mark.parametrize("host, reached", [("::", [HOST, HOST6]), ("::ffff:0.0.0.0", [HOST])])
+@pytest.mark.iwarp
 def test_a_dual_stack_socket_takes_the_families_that_it_bound(host, reached):
     port = free_port(sdp=True)
     with preloaded_server(host, port, v6_only=False):

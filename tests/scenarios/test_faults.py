@@ -36,6 +36,7 @@ def assert_recovers(proxy, nginx, *options):
 
 
 @pytest.mark.sdp
+@pytest.mark.iwarp
 def test_a_killed_client(start_proxy, origin, nginx):
     proxy = start_proxy()
     with download(proxy, origin) as transfer:
@@ -45,6 +46,7 @@ def test_a_killed_client(start_proxy, origin, nginx):
     assert proxy.metric("sdp_link_failures_total") == 1
 
 
+@pytest.mark.iwarp
 def test_a_killed_proxy_is_an_error_and_its_successor_serves(start_proxy, origin, nginx):
     proxy = start_proxy()
     proxy.get(nginx.url("/10")).message()
@@ -56,6 +58,7 @@ def test_a_killed_proxy_is_an_error_and_its_successor_serves(start_proxy, origin
 
 
 @pytest.mark.sdp
+@pytest.mark.iwarp
 def test_replies_that_arrive_after_a_close(start_proxy, nginx):
     proxy = start_proxy()
     for _ in range(100):
@@ -141,6 +144,7 @@ def test_two_devices_at_once(far_proxy, nginx):
 
 
 @pytest.mark.guest
+@pytest.mark.iwarp
 def test_keep_alive_finds_a_dead_link_and_service_returns_with_it(far_proxy, origin, nginx):
     with download(far_proxy, origin, *ACROSS) as transfer:
         # The cut is a wrong MAC address, so frames vanish as they do past a dead switch. Taking the interface down

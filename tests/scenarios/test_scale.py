@@ -21,6 +21,7 @@ def queue_pairs():
 
 
 @pytest.mark.sdp
+@pytest.mark.iwarp
 def test_the_command_that_used_to_stop_at_256(start_proxy, nginx):
     proxy = start_proxy()
     ab(proxy, nginx.url("/1k"), 300, 300, env=os.environ | {"SIMPLE_LIBSDP": "1", "LD_PRELOAD": str(LIBSDP), "LIBSDP_CONFIG_FILE": "/dev/null"})
@@ -56,6 +57,7 @@ def test_5000_at_once_leave_nothing_behind(start_proxy, nginx):
         eventually(lambda: queue_pairs() <= pairs_before)
 
 
+@pytest.mark.iwarp
 def test_64_mib_each_way_and_https(proxy, nginx, tmp):
     large, curl = nginx.large_file(), ["curl", "-sSf", "-x", proxy.url]
     run_client(*curl, nginx.url("/64m"), "-o", tmp / "down")
@@ -65,6 +67,7 @@ def test_64_mib_each_way_and_https(proxy, nginx, tmp):
     assert sha256(tmp / "secure") == sha256(nginx.root / "1m") and proxy.accepted_elsewhere() == 0
 
 
+@pytest.mark.iwarp
 def test_ipv6_clients(start_proxy, nginx):
     proxy = start_proxy(host=HOST6)
     assert proxy.get(nginx.url("/10")).message().status == 200
@@ -105,6 +108,7 @@ def test_a_ring_grows_shrinks_and_follows_a_reload(start_proxy, origin):
 
 
 @pytest.mark.sdp
+@pytest.mark.iwarp
 def test_a_spent_budget_refuses_the_new_and_keeps_the_old(start_proxy, nginx):
     proxy = start_proxy("sdp.memory_bytes_max = '2MiB'", workers=1)
     admitted = []
@@ -174,6 +178,7 @@ def test_a_request_in_the_steady_state_allocates_nothing(start_proxy, nginx):
     assert allocations(busy) - allocations(quiet) < 500, "one for each request, on either path, would be 2,000"
 
 
+@pytest.mark.iwarp
 def test_mixed_sizes_with_random_aborts_lose_no_byte_and_no_buffer(start_proxy, nginx):
     proxy = start_proxy()
     counts = json.loads(run_client(RELEASE / "bin/mixer", proxy.endpoint, nginx.endpoint, 10 if IN_GUEST else 3, 4, 4, 20).stdout)

@@ -15,6 +15,7 @@ LIBSDP = RELEASE / "lib/libsdp.so"
 TRANSPORT = os.environ.get("TRANSPORT", "tcp")
 SHARED_LINKS = os.environ.get("LIBSDP_SHARE_LINKS") != "0"
 IN_GUEST = "RDMA_GUEST" in os.environ
+IWARP = os.environ.get("RDMA_DRIVER") == "siw"
 HOST = os.environ["RDMA_ADDRESS"] if TRANSPORT == "verbs" else "127.0.0.1"
 HOST6 = os.environ.get("RDMA_ADDRESS6") if TRANSPORT == "verbs" else "::1"
 PINS_FREELY = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] == resource.RLIM_INFINITY

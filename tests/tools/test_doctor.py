@@ -72,6 +72,7 @@ def test_sdp_perf_names_a_port_that_cannot_work(tmp, files, status, cause):
 
 
 @pytest.mark.sdp
+@pytest.mark.iwarp
 def test_doctor_tries_each_transport(start_proxy):
     proxy = start_proxy()
     report = json.loads(run(SDPROXY, "doctor", "--json", proxy.endpoint).stdout)

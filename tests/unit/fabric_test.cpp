@@ -15,14 +15,16 @@ namespace sdp {
 namespace {
 
 TEST(Greeting, SurvivesEncodingAndPadding) {
-  EXPECT_TRUE(rc::check([](bool ipv6, bool shared, bool pulls, std::uint16_t port, std::uint32_t seed) {
+  EXPECT_TRUE(rc::check([](bool ipv6, bool shared, bool pulls, bool empty_sends, std::uint16_t port,
+                           std::uint32_t seed) {
     const wire::Greeting hello{.ring = *rc::gen::inRange<std::uint16_t>(3, 5000),
                                .buffer_bytes = *rc::gen::inRange(1024U, 1U << 20),
                                .port = port,
                                .ipv6 = ipv6,
                                .shared = shared,
                                .seed = seed,
-                               .pulls = pulls};
+                               .pulls = pulls,
+                               .empty_sends = empty_sends};
     const auto encoded = wire::encode_greeting(wire::Mid::Hello, hello);
     RC_ASSERT(wire::decode_greeting(wire::Mid::Hello, {encoded.data.data(), encoded.data.size()}) == hello);
     RC_ASSERT(!wire::decode_greeting(wire::Mid::HelloAck, encoded.bytes()));
