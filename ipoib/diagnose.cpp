@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 namespace ipoib {
 namespace {
@@ -30,6 +31,20 @@ std::optional<Finding> diagnose_node(const Host& host, const std::string& name) 
                            : "apt-get install rdma-core && udevadm trigger"};
 }
 
+// A container is often given only one of the host's devices, which is no fault if that one can be used.
+void diagnose_device_nodes(const Host& host, Findings& findings) {
+  const bool another_works = std::ranges::any_of(
+      host.interfaces, [&host](const Interface& interface) { return can_listen(host, interface); });
+  std::set<std::string> seen{""};
+  for (const Port& port : host.ports) {
+    auto finding = seen.insert(port.node).second ? diagnose_node(host, port.node) : std::nullopt;
+    if (!finding) continue;
+    finding->problem += ", so " + port.device + " cannot be used";
+    if (another_works) finding->severity = Finding::Warning;
+    findings.push_back(std::move(*finding));
+  }
+}
+
 void diagnose_software(const Host& host, const Process& process, Findings& findings) {
   const auto add = [&findings](std::optional<Finding> finding) {
     if (finding) findings.push_back(std::move(*finding));
@@ -38,12 +53,11 @@ void diagnose_software(const Host& host, const Process& process, Findings& findi
     return Finding{Finding::Error, "no_module", "the kernel module " + name + " is not loaded",
                    "modprobe " + name};
   };
-  const auto with_node =
-      std::ranges::find_if(host.ports, [](const Port& port) { return !port.node.empty(); });
-  add(with_node == host.ports.end() ? missing_module("ib_uverbs") : diagnose_node(host, with_node->node));
+  diagnose_device_nodes(host, findings);
+  if (std::ranges::all_of(host.ports, &std::string::empty, &Port::node)) add(missing_module("ib_uverbs"));
   add(fs::exists(host.root / "sys/class/misc/rdma_cm") ? diagnose_node(host, "rdma_cm")
                                                        : missing_module("rdma_ucm"));
-  if (findings.empty() && process.usable_devices == 0) {
+  if (std::ranges::count(findings, Finding::Error, &Finding::severity) == 0 && process.usable_devices == 0) {
     add(Finding{Finding::Error, "no_provider", "libibverbs has no provider for " + host.ports.front().device,
                 "apt-get install ibverbs-providers"});
   }
@@ -82,10 +96,11 @@ void diagnose_fabric(const Host& host, Findings& findings) {
 
 void diagnose_limits(const Host& host, const Process& process, Findings& findings) {
   if (!host.ports.empty() && process.locked_bytes_max < kLockedBytesWanted) {
-    findings.push_back({Finding::Warning, "low_memlock",
-                        "only " + std::to_string(process.locked_bytes_max / 1024) +
-                            " KiB may be locked, so the buffer pool will be small",
-                        "ulimit -l unlimited   # LimitMEMLOCK=infinity, or --ulimit memlock=-1"});
+    findings.push_back(
+        {process.can_lock_enough ? Finding::Warning : Finding::Error, "low_memlock",
+         "only " + std::to_string(process.locked_bytes_max / 1024) + " KiB may be locked, so " +
+             (process.can_lock_enough ? "the buffer pool will be small" : "no buffer pool fits"),
+         "ulimit -l unlimited   # LimitMEMLOCK=infinity, or --ulimit memlock=-1"});
   }
   if (process.descriptors_max < kDescriptorsWanted) {
     findings.push_back({Finding::Warning, "low_nofile",
@@ -129,7 +144,9 @@ std::optional<Finding> diagnose_port(const Port& port) {
 }
 
 bool can_listen(const Host& host, const Interface& interface) {
-  return interface.port && host.ports[*interface.port].is_active() && !interface.addresses.empty();
+  if (!interface.port || interface.addresses.empty()) return false;
+  const Port& port = host.ports[*interface.port];
+  return port.is_active() && !port.node.empty() && !diagnose_node(host, port.node);
 }
 
 std::vector<Finding> diagnose(const Host& host, const Process& process) {

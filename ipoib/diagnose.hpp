@@ -22,6 +22,7 @@ struct Process {
   std::uint64_t locked_bytes_max = 0;
   std::uint64_t descriptors_max = 0;
   std::optional<int> usable_devices;  // Those that libibverbs has a provider for, if it was asked.
+  bool can_lock_enough = true;
 };
 
 // An error means that verbs cannot work here at all.

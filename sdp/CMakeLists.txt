@@ -16,8 +16,8 @@ endif()
 add_library(sdp_engine STATIC
   dialer.cpp engine.cpp
   local/fabric.cpp local/link.cpp local/rendezvous.cpp local/segment.cpp local/trust.cpp
-  verbs/cm.cpp verbs/device.cpp verbs/fabric.cpp verbs/link.cpp verbs/link_setup.cpp
-  verbs/link_teardown.cpp verbs/link_zero_copy.cpp verbs/listener.cpp verbs/pool.cpp verbs/port_lookup.cpp)
+  verbs/cm.cpp verbs/device.cpp verbs/device_setup.cpp verbs/fabric.cpp verbs/link.cpp verbs/link_setup.cpp
+  verbs/link_teardown.cpp verbs/link_zero_copy.cpp verbs/listener.cpp verbs/plan.cpp verbs/pool.cpp verbs/port_lookup.cpp)
 target_link_libraries(sdp_engine PUBLIC sdp_protocol rdmacm ibverbs)
 
 add_library(sdp_asio STATIC asio/acceptor.cpp asio/driver.cpp asio/stream.cpp)

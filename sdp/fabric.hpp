@@ -49,6 +49,7 @@ struct ListenOptions {
   std::string interface;    // If set, only this interface's addresses, as with SO_BINDTODEVICE.
   // iWARP runs on TCP, so it cannot have a port that a TCP socket has. 0: the address's if free, else any.
   std::uint16_t iwarp_port = 0;
+  std::optional<std::uint8_t> type_of_service;  // As in Settings; iWARP takes it from the listener.
 
   // Whether a peer that dialled `destination` may be let in.
   [[nodiscard]] bool covers(const Address& destination) const;

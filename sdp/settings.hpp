@@ -26,7 +26,8 @@ constexpr std::optional<Transport> parse_transport(std::string_view name) {
   return std::nullopt;
 }
 
-enum class Severity : std::uint8_t { Debug, Warning };
+// Advice: everything works, but could be faster.
+enum class Severity : std::uint8_t { Debug, Warning, Advice };
 
 // Why the transport itself turned a connection away.
 enum class Refusal : std::uint8_t { Budget, LockedMemory, Descriptors, Device, BadHello };
@@ -49,6 +50,16 @@ struct Settings {
   std::size_t zero_copy_bytes_min = 0;
   // Ask a server for its iWARP port. If false, dial the server's own port, in plain SDP.
   bool iwarp_lookup = true;
+  // The IP header's byte, DSCP times 4, by which a lossless fabric picks the traffic class. Unset: a client
+  // takes its device's default, and a server the client's.
+  std::optional<std::uint8_t> type_of_service;
+  // An unanswered packet is sent again after 4.096 µs times 2 to this power. Unset: as the route says.
+  std::optional<std::uint8_t> ack_timeout;
+  // The process may fork, so memory that is not ours must stay visible to its children.
+  bool may_fork = false;
+
+  // With less locked memory than this, verbs cannot work at all.
+  [[nodiscard]] std::size_t locked_bytes_min() const { return (std::size_t{4} * buffer_bytes) + (32 * 1024); }
 
   // The most that one engine pins on one device: the shared ring, the messages being read, and sends.
   [[nodiscard]] std::size_t pool_bytes_max() const {

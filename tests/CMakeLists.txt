@@ -20,6 +20,9 @@ target_link_libraries(differential PRIVATE sdp_base)
 add_executable(rogue verbs/client.cpp verbs/rogue.cpp verbs/rogue_reader.cpp)
 target_link_libraries(rogue PRIVATE sdp_protocol rdmacm ibverbs)
 
+add_library(strict_adapter MODULE verbs/strict_adapter.cpp)
+target_link_libraries(strict_adapter PRIVATE rdmacm ibverbs)
+
 add_executable(mixer preload/mixer.cpp)
 target_link_libraries(mixer PRIVATE sdp_base Threads::Threads)
 

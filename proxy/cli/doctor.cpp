@@ -5,6 +5,7 @@
 #include "ipoib/diagnose.hpp"
 #include "proxy/cli/client.hpp"
 #include "proxy/cli/commands.hpp"
+#include "sdp/base/limits.hpp"
 #include "sdp/verbs/entry.hpp"
 
 namespace proxy::cli {
@@ -66,7 +67,11 @@ void print_json(const Json& report) {
 int doctor(const DoctorOptions& options) {
   const auto host = ipoib::Host::read(options.root, ipoib::interface_addresses());
   auto process = ipoib::Process::current();
-  if (options.root == "/") process.usable_devices = sdp::verbs::refresh_devices();
+  if (options.root == "/") {
+    sdp::raise_soft_limits();  // As the proxy does.
+    process.usable_devices = sdp::verbs::refresh_devices();
+    process.can_lock_enough = sdp::lockable_bytes() >= sdp::Settings{}.locked_bytes_min();
+  }
   const auto findings = diagnose(host, process);
   const bool healthy = std::ranges::count(findings, ipoib::Finding::Error, &ipoib::Finding::severity) == 0;
 

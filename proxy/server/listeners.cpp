@@ -27,7 +27,7 @@ Listeners::Listeners(Loop& loop, const Config& config, std::span<const std::uniq
     : loop_(loop),
       workers_(workers),
       named_(config.server.transports),
-      options_{.iwarp_port = config.sdp.iwarp_port} {
+      options_{.iwarp_port = config.sdp.iwarp_port, .type_of_service = config.sdp.type_of_service} {
   if (wanted(Transport::Verbs)) devices_ = sdp::verbs::refresh_devices();
   for (const ListenSpec& spec : config.server.listen) {
     for (const Address& address : spec.addresses()) open(endpoints_.emplace_back(address));

@@ -1,10 +1,14 @@
 #include "sdp/base/limits.hpp"
 
+#include <linux/capability.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -22,6 +26,18 @@ std::vector<std::filesystem::path> cgroup_folders() {
     for (const auto& name : std::filesystem::path(line.substr(4))) folders.push_back(folders.back() / name);
   }
   return folders;
+}
+
+// The kernel counts CAP_IPC_LOCK only in the first user namespace, so a rootless container's root lacks it.
+bool may_lock_any_amount() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  if (syscall(SYS_capget, &header, sets.data()) != 0 || (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) == 0)
+    return false;
+  std::uint64_t inside = 0;
+  std::uint64_t outside = 0;
+  std::uint64_t users = 0;
+  return !(std::ifstream("/proc/self/uid_map") >> inside >> outside >> users) || users == UINT32_MAX;
 }
 
 }  // namespace
@@ -48,6 +64,12 @@ std::size_t usable_memory_bytes() {
     if (std::size_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
   }
   return bytes;
+}
+
+std::size_t lockable_bytes() {
+  rlimit limit{};
+  const bool unlimited = getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY;
+  return unlimited || may_lock_any_amount() ? SIZE_MAX : limit.rlim_cur;
 }
 
 std::size_t resident_bytes() {

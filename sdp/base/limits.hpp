@@ -8,6 +8,8 @@ namespace sdp {
 unsigned usable_cpus();
 // The memory that this process may use: the machine's, cut to its cgroup's limit.
 std::size_t usable_memory_bytes();
+// The memory that RDMA may pin for this process; SIZE_MAX if there is no limit, or it is exempt.
+std::size_t lockable_bytes();
 // The resident set of this process.
 std::size_t resident_bytes();
 // Lifts the soft limit on descriptors and on locked memory to the hard limit.

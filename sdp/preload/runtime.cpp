@@ -27,9 +27,13 @@ Settings client_settings() {
   Settings settings = Settings::for_client(rules().share_links);
   settings.zero_copy_bytes_min = rules().zero_copy_bytes_min;
   settings.iwarp_lookup = rules().iwarp_lookup;
+  settings.type_of_service = rules().type_of_service;
+  settings.ack_timeout = rules().ack_timeout;
+  settings.may_fork = true;
   settings.debug = logs(kLevelLinks);
   settings.log = [](Severity severity, const std::string& text) {
-    report(severity == Severity::Debug ? kLevelLinks : kLevelError, text);
+    if (severity == Severity::Debug) return report(kLevelLinks, text);
+    report(severity == Severity::Advice ? kLevelAdvice : kLevelError, text);
   };
   return settings;
 }

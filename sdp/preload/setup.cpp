@@ -74,6 +74,12 @@ Rules load() {
   settings.iwarp_lookup = number("LIBSDP_IWARP_LOOKUP", 1, "0 or 1") != 0U;
   settings.zero_copy_bytes_min =
       number("LIBSDP_ZERO_COPY_BYTES_MIN", 1U << 30, "a number of bytes up to 2^30").value_or(0);
+  settings.type_of_service = number("LIBSDP_TYPE_OF_SERVICE", 255, "from 0 to 255");
+  settings.ack_timeout = number("LIBSDP_ACK_TIMEOUT", 31, "from 1 to 31");
+  if (settings.ack_timeout == 0) {
+    settings.ack_timeout.reset();  // To the adapter it means for ever, and a dead peer would never be found.
+    problems.emplace_back("LIBSDP_ACK_TIMEOUT must be from 1 to 31, and is ignored");
+  }
   if (const auto level = parse_decimal(variable("LIBSDP_LOG_LEVEL"), kLevelError))
     settings.log_level = static_cast<int>(*level);
   for (const std::string& problem : problems) write_line(settings, kLevelError, problem);

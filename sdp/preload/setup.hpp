@@ -6,6 +6,7 @@
 namespace sdp::preload {
 
 inline constexpr int kLevelError = 9;
+inline constexpr int kLevelAdvice = 8;
 inline constexpr int kLevelConnections = 7;
 inline constexpr int kLevelLinks = 3;
 

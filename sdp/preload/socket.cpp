@@ -46,6 +46,7 @@ void Socket::note_stream_state() {
   const char* hint = "";
   if (error_ == ECONNREFUSED) hint = " (nothing listens there for SDP, or it is at a limit)";
   if (error_ == ENETUNREACH) hint = " (no RDMA device leads there; see sdproxy doctor)";
+  if (error_ == ENOBUFS) hint = " (too little locked memory; see ulimit -l)";
   if (error_ == EACCES) hint = " (its local listener belongs to a user that we do not trust)";
   report(kLevelError, "cannot connect to " + peer_.text() + " over SDP: " + std::strerror(error_) + hint);
 }

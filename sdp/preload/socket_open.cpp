@@ -27,7 +27,10 @@ ListenOptions listen_options(int fd, const Address& bound) {
   std::array<char, IF_NAMESIZE> interface{};
   length = interface.size();
   getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface.data(), &length);
-  return {.address = bound, .dual_stack = v6_only == 0, .interface = interface.data()};
+  return {.address = bound,
+          .dual_stack = v6_only == 0,
+          .interface = interface.data(),
+          .type_of_service = rules().type_of_service};
 }
 
 }  // namespace

@@ -94,10 +94,7 @@ void Link::open(Stream& stream) {
   streams_.emplace(stream.id_, &stream);
   stream.must_open_ = true;
   mark_dirty(stream);
-  if (promised_ >= kStreamsOnLinkMax) {
-    retired_ = true;
-    if (dialer != nullptr) dialer->on_link_closed(*this, 0);
-  }
+  if (promised_ >= kStreamsOnLinkMax) retire();
 }
 
 bool Link::send_open(Stream& stream) {
@@ -115,9 +112,18 @@ bool Link::send_open(Stream& stream) {
 
 void Link::stop_accepting() {
   acceptor = nullptr;
+  retire();
+}
+
+void Link::retire() {
   if (!shared() || is_closed()) return;
-  must_retire_ = true;
-  mark_dirty();
+  if (client_) {
+    retired_ = true;
+    if (dialer != nullptr) dialer->on_link_closed(*this, 0);
+  } else {
+    must_retire_ = true;
+    mark_dirty();
+  }
 }
 
 void Link::close(int error) {

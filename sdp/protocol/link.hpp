@@ -73,6 +73,8 @@ class Link : Pinned {
   void open(Stream& stream);
   // Server side: the listener has gone, so the client must dial afresh for its next stream.
   void stop_accepting();
+  // Its streams go on, but the client opens its next one on another link.
+  void retire();
   // Ends the link; streams that are not finished get `error`.
   void close(int error);
   void trace(const char* event) const;

@@ -81,11 +81,7 @@ void Link::on_open(const wire::Frame& frame) {
 }
 
 void Link::on_allow(const wire::Frame& frame) {
-  if (client_ && frame.header.mid == Mid::DisConn) {
-    retired_ = true;
-    if (dialer != nullptr) dialer->on_link_closed(*this, 0);
-    return;
-  }
+  if (client_ && frame.header.mid == Mid::DisConn) return retire();
   const auto allowed = wire::load<wire::U32>(frame.body);
   if (!client_ || frame.header.mid != Mid::Allow || !allowed || *allowed < allowed_) {
     return on_protocol_error("bad link message");

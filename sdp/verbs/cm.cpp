@@ -6,7 +6,16 @@
 
 namespace sdp::verbs {
 
+namespace {
+
+// Older kernels let copy-on-write part a process from its driver's queues. This must come before any is made,
+// and does nothing on a kernel that needs no such help.
+void protect_from_fork() { [[maybe_unused]] static const int once = ibv_fork_init(); }
+
+}  // namespace
+
 int refresh_devices() {
+  protect_from_fork();
   int count = 0;
   ibv_context** devices = rdma_get_devices(&count);
   if (devices == nullptr) return 0;
@@ -30,7 +39,14 @@ CmId create_id(rdma_event_channel& channel) {
   return CmId(rdma_create_id(&channel, &id, nullptr, RDMA_PS_TCP) == 0 ? id : nullptr);
 }
 
+void set_path_options(rdma_cm_id& id, std::optional<std::uint8_t> type_of_service,
+                      std::optional<std::uint8_t> ack_timeout) {
+  if (type_of_service) rdma_set_option(&id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*type_of_service, 1);
+  if (ack_timeout) rdma_set_option(&id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &*ack_timeout, 1);
+}
+
 EventChannel open_event_channel() {
+  protect_from_fork();
   EventChannel channel(rdma_create_event_channel());
   if (channel) borrow_descriptor(channel->fd);
   return channel;

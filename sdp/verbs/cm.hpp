@@ -29,6 +29,9 @@ inline bool is_iwarp(const rdma_cm_id& id) {
 
 // Null, with errno set, on failure.
 CmId create_id(rdma_event_channel& channel);
+// Before the route is resolved, or the id listens.
+void set_path_options(rdma_cm_id& id, std::optional<std::uint8_t> type_of_service,
+                      std::optional<std::uint8_t> ack_timeout = {});
 // Non-blocking. Null, with errno set, if this host has no RDMA.
 EventChannel open_event_channel();
 std::optional<CmEvent> next_event(rdma_event_channel& channel);

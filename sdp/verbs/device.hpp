@@ -1,4 +1,5 @@
 // One thread's share of one RDMA device: a completion queue, a shared receive queue and a pool.
+// device_setup.cpp makes them, and device.cpp runs them.
 //
 // It opens a context of its own instead of using librdmacm's, so that asynchronous events come to the
 // thread that owns the queue pair, and a forked child shares nothing with its parent.
@@ -8,6 +9,7 @@
 
 #include "sdp/base/poller.hpp"
 #include "sdp/verbs/link.hpp"
+#include "sdp/verbs/plan.hpp"
 
 namespace sdp::verbs {
 
@@ -30,6 +32,9 @@ class Device : Pinned {
   // How long a sender waits when it finds our shared queue empty, in InfiniBand's encoding.
   [[nodiscard]] std::uint8_t retry_timer() const;
 
+  // What the next shared link can afford.
+  [[nodiscard]] LinkShape shared_link_shape() const;
+  // Lowers `capacity` to what the device and the locked memory allow.
   QueuePair create_queue_pair(VerbsLink& link, ibv_qp_cap& capacity);
   void forget(std::uint32_t queue_pair);
 
@@ -37,6 +42,12 @@ class Device : Pinned {
   // complete first claims an entry. Small claims, such as a probe's, may use the last few.
   [[nodiscard]] bool claim_completions(std::size_t count, std::size_t leaving = kCompletionsSpare);
   void return_completions(std::size_t count) { completions_free_ += count; }
+  // A private ring must leave this many for sends.
+  [[nodiscard]] std::size_t completions_for_sends() const {
+    return std::min<std::size_t>(1024, plan_.completions / 4);
+  }
+  // Unsignalled sends hold theirs until a later one completes, which on an idle link is long.
+  [[nodiscard]] bool completions_scarce() const { return completions_free_ < plan_.completions / 4; }
   void warn_of_scarcity();
 
   bool receive();
@@ -49,6 +60,8 @@ class Device : Pinned {
   // The device has gone, or failed for good.
   void lose();
   [[nodiscard]] bool lost() const { return lost_; }
+  // Returns when it next needs a call.
+  TimePoint tick();
   // When an unused device should close; never while it has links.
   [[nodiscard]] TimePoint expiry() const;
 
@@ -58,6 +71,11 @@ class Device : Pinned {
 
  private:
   bool start();
+  bool create_completion_queue();
+  bool create_shared_queue(std::size_t size_max);
+  std::optional<Pool::Registration> register_slab(Buffer slab);
+  void grow_ring();
+  void on_path_changed(int port);
   std::size_t poll_batch();
   void on_completion(const ibv_wc& completion);
   void refill();
@@ -68,6 +86,7 @@ class Device : Pinned {
   Poller& poller_;
   Context context_;
   ProtectionDomain domain_;
+  Plan plan_;
   Pool pool_;
   CompletionChannel channel_;
   CompletionQueue cq_;
@@ -81,7 +100,9 @@ class Device : Pinned {
   std::size_t low_water_ = SIZE_MAX;
   std::size_t completions_free_ = 0;
   unsigned unacknowledged_ = 0;
+  std::uint32_t inline_bytes_max_ = UINT32_MAX;
   TimePoint unused_since_;
+  TimePoint register_again_ = kNever;
   bool armed_ = false;
   bool lost_ = false;
   bool software_ = false;

@@ -51,6 +51,7 @@ CmId VerbsFabric::resolve(const std::optional<Address>& source, const Address& d
   CmId id = open_channel() ? create_id(*channel_) : nullptr;
   SocketAddress to = destination.to_socket();
   SocketAddress from = source.value_or(Address{}).with_port(0).to_socket();
+  if (id) set_path_options(*id, hub_.settings.type_of_service, hub_.settings.ack_timeout);
   if (id && rdma_resolve_addr(id.get(), source ? from.get() : nullptr, to.get(), kResolveTimeoutMs) == 0)
     return id;
   if (errno != EMFILE) errno = ENETUNREACH;
@@ -92,7 +93,7 @@ void VerbsFabric::tick() {
   const bool any_lost = std::ranges::any_of(devices_, &Device::lost);
   std::erase_if(devices_, [this](const auto& device) { return device->expiry() <= hub_.now; });
   if (any_lost) refresh_devices();
-  for (const auto& device : devices_) hub_.wake_by(device->expiry());
+  for (const auto& device : devices_) hub_.wake_by(device->tick());
 }
 
 void VerbsFabric::add_usage(Usage& usage) {

@@ -81,7 +81,8 @@ void VerbsLink::transmit() {
     ibv_send_wr& last = requests[count - 1];
     last.next = nullptr;
     // One completion stands for all before it. Inline sends need one only before they fill the queue.
-    if (holds_blocks || !shared() || sequence_ + count - signalled_ >= send_depth_ / 4)
+    if (holds_blocks || !shared() || device_->completions_scarce() ||
+        sequence_ + count - signalled_ >= send_depth_ / 4)
       last.send_flags |= IBV_SEND_SIGNALED;
 
     post(requests[0], count);
@@ -223,6 +224,12 @@ void VerbsLink::on_received(const ibv_wc& completion, Block& block) {
   if (!shared()) return;
   ++reposted_;
   mark_dirty();
+}
+
+void VerbsLink::on_path_changed() {
+  if (!is_open()) return;
+  retire();
+  probe();  // If the path is dead, the streams hear of it now and not at the next keep-alive.
 }
 
 TimePoint VerbsLink::keep_alive() {

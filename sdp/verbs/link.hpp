@@ -34,6 +34,9 @@ class VerbsLink final : public Link {
   void on_sent(const ibv_wc& completion);
   void on_queue_pair_error(bool last_receive_reached);
   void on_resources();
+  // Its port went down, or its address moved to another. The old path may still work, or soon work again.
+  void on_path_changed();
+  [[nodiscard]] int port_number() const { return id_->port_num; }
   // Makes sure that a completion will tell when everything sent has arrived.
   void confirm_sends() override;
 

@@ -8,11 +8,6 @@
 namespace sdp::verbs {
 namespace {
 
-// A plain link's send queue is the largest part of an idle connection, so it is short and has no inline room.
-constexpr std::uint32_t kPlainSendDepth = 7;
-constexpr std::uint32_t kSharedSendDepth = 127;
-constexpr std::uint32_t kSharedInlineBytes = 192;
-constexpr std::uint16_t kSharedPrivateRing = 32;
 // What a provider maps for a queue pair, measured on Soft-RoCE. Verbs has no call that tells.
 constexpr std::size_t kPlainQueueBytes = 4096 + 1024;
 constexpr std::size_t kSharedQueueBytes = std::size_t{68} * 1024;
@@ -73,22 +68,23 @@ std::optional<Refusal> VerbsLink::build() {
     if (errno == EMFILE) return Refusal::Descriptors;
     return errno == ENOMEM ? Refusal::LockedMemory : Refusal::Device;
   }
+  const LinkShape shape = ours_.shared ? device->shared_link_shape() : kPlainLink;
   std::uint32_t ring_size = 0;
   if (!device->has_shared_queue()) {
     // A client that offers to share may yet be answered in plain SDP, and its ring must do for both.
-    ring_size = ours_.shared ? std::max(kSharedPrivateRing, ours_.ring) : ours_.ring;
+    ring_size = std::max(shape.private_ring, ours_.ring);
     if (ours_.shared) ours_.link_ring = static_cast<std::uint16_t>(ring_size);
     if (ours_.empty_sends && !is_client()) ++ring_size;
   }
-  send_depth_ = ours_.shared ? kSharedSendDepth : kPlainSendDepth;
-  ibv_qp_cap capacity{.max_send_wr = send_depth_,
+  ibv_qp_cap capacity{.max_send_wr = shape.send_depth,
                       .max_recv_wr = ring_size,
                       .max_send_sge = 1,
                       .max_recv_sge = ring_size > 0 ? 1U : 0U,
-                      .max_inline_data = ours_.shared ? kSharedInlineBytes : 0};
+                      .max_inline_data = shape.inline_bytes};
   pair_ = device->create_queue_pair(*this, capacity);
   if (!pair_) return errno == ENOMEM ? Refusal::LockedMemory : Refusal::Device;
   device_ = device;
+  send_depth_ = capacity.max_send_wr;
   inline_bytes_ = capacity.max_inline_data;
   if (!move_to(IBV_QPS_INIT)) return Refusal::Device;
   return ring_size > 0 ? post_private_ring(ring_size) : std::nullopt;
@@ -96,12 +92,12 @@ std::optional<Refusal> VerbsLink::build() {
 
 std::optional<Refusal> VerbsLink::post_private_ring(std::size_t size) {
   Pool& pool = device_->pool();
-  if (!pool.ensure(size + kBlocksLeftForSends)) {
+  if (!pool.insist(size + kBlocksLeftForSends)) {
     device_->warn_of_scarcity();
     return Refusal::LockedMemory;
   }
   if (!hub_.budget.reserve(size * pool.block_bytes())) return Refusal::Budget;
-  if (!device_->claim_completions(size, 16 * Device::kCompletionsSpare)) {
+  if (!device_->claim_completions(size, device_->completions_for_sends())) {
     hub_.budget.release(size * pool.block_bytes());
     return Refusal::Device;
   }
@@ -118,6 +114,12 @@ bool VerbsLink::move_to(ibv_qp_state state) {
   int mask = 0;
   if (rdma_init_qp_attr(id_.get(), &attributes, &mask) != 0) return false;
   attributes.min_rnr_timer = device_->retry_timer();
+  // A server's path is a copy of the client's, so its own settings go in here.
+  const Settings& settings = hub_.settings;
+  attributes.timeout = settings.ack_timeout.value_or(attributes.timeout);
+  ibv_global_route& route = attributes.ah_attr.grh;
+  if (attributes.ah_attr.is_global != 0)
+    route.traffic_class = settings.type_of_service.value_or(route.traffic_class);
   return ibv_modify_qp(pair_.get(), &attributes, mask) == 0;
 }
 
@@ -251,6 +253,7 @@ void VerbsLink::on_cm_event(const CmEvent& event) {
     case RDMA_CM_EVENT_ESTABLISHED:
       return on_connected(event);
     case RDMA_CM_EVENT_ADDR_CHANGE:
+      return on_path_changed();
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
       return;
     default:
@@ -264,7 +267,8 @@ void VerbsLink::on_cm_event(const CmEvent& event) {
 
 std::size_t VerbsLink::fabric_memory_bytes() const {
   // Blocks, in a private ring too, are the pool's and are counted there.
-  return sizeof *this + (ours_.shared ? kSharedQueueBytes : kPlainQueueBytes);
+  return sizeof *this +
+         (ours_.shared ? kSharedQueueBytes * send_depth_ / kSharedLink.send_depth : kPlainQueueBytes);
 }
 
 std::string VerbsLink::describe() const {

@@ -74,6 +74,7 @@ class VerbsListener final : public Listener, Poller::Handler {
  private:
   CmId bind(const Address& address) {
     CmId id = create_id(*channel_);
+    if (id) set_path_options(*id, options_.type_of_service);
     int one_family = options_.dual_stack ? 0 : 1;
     SocketAddress name = address.to_socket();
     const bool bound = id &&
@@ -125,6 +126,13 @@ class VerbsListener final : public Listener, Poller::Handler {
     reserved_port_.reset();
   }
 
+  // A bond has failed over, so the address may now be on another device.
+  void reopen() {
+    close();
+    if (!open()) return close();
+    if (answerer_ && poller_ != nullptr) answerer_->start(*poller_);
+  }
+
   void on_request(const CmEvent& event) {
     auto request = std::make_unique<Request>(channel_, event, options_.address.port);
     const auto dialled = Address::from(rdma_get_local_addr(event.id));
@@ -142,6 +150,8 @@ class VerbsListener final : public Listener, Poller::Handler {
       } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
         std::erase_if(ids_, [&event](const CmId& id) { return id.get() == event->id; });
         if (ids_.empty()) close();
+      } else if (event->type == RDMA_CM_EVENT_ADDR_CHANGE) {
+        reopen();
       }
     }
   }

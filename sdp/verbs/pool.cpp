@@ -16,10 +16,9 @@ Pool::Pool(std::size_t block_bytes, std::size_t blocks_max, Register register_sl
       slab_blocks_(std::max<std::size_t>(1, kSlabBytes / block_bytes)),
       register_(std::move(register_slab)) {}
 
-bool Pool::grow() {
-  // A failure halves the slab, and is final at one block: nothing unpins memory while we run.
-  for (; slab_blocks_ > 0 && total_ < blocks_max_; slab_blocks_ /= 2) {
-    const std::size_t count = std::min(slab_blocks_, blocks_max_ - total_);
+bool Pool::grow(std::size_t blocks_max) {
+  if (refused_ || total_ >= blocks_max) return false;
+  for (std::size_t count = std::min(slab_blocks_, blocks_max - total_); count > 0; count /= 2) {
     const std::size_t size = count * block_bytes_;
     void* mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED) return false;
@@ -36,12 +35,21 @@ bool Pool::grow() {
     total_ += count;
     return true;
   }
+  refused_ = true;
   return false;
 }
 
 bool Pool::ensure(std::size_t count) {
   while (free_count_ < count) {
-    if (!grow()) return false;
+    if (!grow(blocks_max_)) return false;
+  }
+  return true;
+}
+
+bool Pool::insist(std::size_t count) {
+  try_again();
+  while (!ensure(count)) {
+    if (!grow(total_ + count - free_count_)) return false;
   }
   return true;
 }

@@ -35,6 +35,10 @@ class Pool : Pinned {
 
   // Grows until `count` blocks are free. False if the limit or the device says no.
   bool ensure(std::size_t count);
+  // The same, but only the device can say no.
+  bool insist(std::size_t count);
+  // Once the device has said no, it is not asked again until this call.
+  void try_again() { refused_ = false; }
   Block* take();
   void give(Block& block);
 
@@ -48,7 +52,7 @@ class Pool : Pinned {
     Registration registration;
     std::vector<Block> blocks;
   };
-  bool grow();
+  bool grow(std::size_t blocks_max);
 
   std::size_t block_bytes_;
   std::size_t blocks_max_;
@@ -58,6 +62,7 @@ class Pool : Pinned {
   Block* free_ = nullptr;
   std::size_t free_count_ = 0;
   std::size_t total_ = 0;
+  bool refused_ = false;
 };
 
 }  // namespace sdp::verbs

@@ -66,6 +66,17 @@ def test_an_infiniband_fault_is_named_with_its_fix(tmp, files, code, fix):
 
 
 @pytest.mark.local
+@pytest.mark.parametrize("missing, severity", [("uverbs0", "warning"), ("uverbs1", "error")])
+def test_every_devices_node_is_checked(tmp, missing, severity):
+    """mlx5_0 comes first and is unplugged; the interface is on mlx5_1."""
+    second = {name.replace("mlx5_0", "mlx5_1").replace("uverbs0", "uverbs1"): text.replace("mlx5_0", "mlx5_1") for name, text in INFINIBAND.items()}
+    first = UNPLUGGED | {f"{PORT}/gids/0": "fe80:0000:0000:0000:0002:c903:0001:0999"}
+    report, findings = doctor("--root", write_tree(tmp, INFINIBAND | second | first | {f"dev/infiniband/{missing}": None}))
+    assert findings["no_node"]["severity"] == severity and missing in findings["no_node"]["problem"]
+    assert report["verbs"] == report["interfaces"][0]["can_listen"] == (severity == "warning")
+
+
+@pytest.mark.local
 @pytest.mark.parametrize("files, status, cause", [({}, 3, "no RDMA device"), (INFINIBAND | UNPLUGGED, 4, "is down"), (INFINIBAND | NO_MANAGER, 5, "subnet manager")])
 def test_sdp_perf_names_a_port_that_cannot_work(tmp, files, status, cause):
     assert cause in run(BUILD / "bin/sdp-perf", "lat", "127.0.0.1", "-t", "verbs", "--root", write_tree(tmp, files), status=status).stderr

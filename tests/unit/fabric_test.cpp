@@ -9,6 +9,7 @@
 #include "sdp/preload/rules.hpp"
 #include "sdp/protocol/wire.hpp"
 #include "sdp/verbs/liveness.hpp"
+#include "sdp/verbs/plan.hpp"
 #include "sdp/verbs/pool.hpp"
 
 namespace sdp {
@@ -98,6 +99,25 @@ TEST(Pool, RunsOnWhatItCanPin) {
   EXPECT_EQ(block->key, 7U);
   pool.give(*block);
   EXPECT_EQ(pool.free(), pool.total());
+  lockable = 16384;
+  EXPECT_FALSE(pool.ensure(6)) << "the device is not asked at every send";
+  pool.try_again();
+  EXPECT_TRUE(pool.ensure(6));
+}
+
+TEST(Plan, EveryEngineAndDeviceFitsTheLimitTogether) {
+  EXPECT_TRUE(rc::check([](bool shared_queue) {
+    Settings settings;
+    settings.links_max = *rc::gen::inRange<std::uint16_t>(1, 65);
+    const std::size_t devices = *rc::gen::inRange<std::size_t>(1, 9);
+    const std::size_t users = settings.links_max * devices;
+    const std::size_t lockable = users * 1024 * *rc::gen::inRange<std::size_t>(384, 65536);
+    const auto plan = verbs::Plan::make(settings, shared_queue, lockable, devices);
+    const std::size_t queues = ((plan.completions + 1) * 64) + (plan.full_size_links * 65536);
+    RC_ASSERT(users * (queues + (plan.blocks_max * settings.buffer_bytes)) < lockable);
+    RC_ASSERT(shared_queue ? plan.shared_ring >= 8 && plan.shared_ring + 8 <= plan.blocks_max
+                           : plan.shared_ring == 0);
+  }));
 }
 
 TEST(Rules, FirstMatchWinsWhateverTheFileLooksLike) {
