@@ -2,11 +2,12 @@
 
 import os
 import resource
+import socket
 import tempfile
 from pathlib import Path
 
 import pytest
-from support.env import IN_GUEST, IWARP, SANITIZED, SHARED_LINKS, TRANSPORT
+from support.env import HOST, IN_GUEST, IWARP, SANITIZED, SHARED_LINKS, TRANSPORT, free_port
 from support.nginx import Nginx
 from support.origin import Origin
 from support.proxy import Proxy
@@ -50,6 +51,13 @@ def tmp():
 def origin():
     with Origin() as started:
         yield started
+
+
+@pytest.fixture
+def listener():
+    """pytest is preloaded, so this listens on the run's SDP transport."""
+    with socket.create_server((HOST, free_port(sdp=True))) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

@@ -132,8 +132,9 @@ Task Exchange::read_response() {
       co_return fail({502, "connection_terminated",
                       http::join(state_.upstream->key, " closed the connection before it replied")});
     }
-    // Others may be waiting for this fetch, so a leader goes on without its client.
-    if (client_->error() != 0 && !state_.lead) co_return false;
+    // A leader goes on without its client, as others may be waiting. So does an upload that we have received.
+    const bool uploading = state_.upload <= Pump::State::Yielding;
+    if (client_->error() != 0 && !state_.lead && !uploading) co_return false;
     const bool awaits_client =
         state_.upload == Pump::State::Waiting && !state_.body_read && !client_->has_input();
     const TimePoint deadline =

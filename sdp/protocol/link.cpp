@@ -136,8 +136,10 @@ void Link::close(int error) {
   trace(error == 0 || (opened_ && !cut) ? "closed" : std::strerror(error));
   const auto streams = std::exchange(streams_, {});
   const int stream_error = error != 0 ? error : ECONNRESET;
+  // As in TCP, a peer that said DisConn and then left is an error only to one who writes to it.
   const auto end = [stream_error](Stream& stream) {
-    stream.detach(stream.finished_ && stream.peer_finished_ ? 0 : stream_error);
+    const bool clean = stream.peer_finished_ && (stream.finished_ || stream_error == ECONNRESET);
+    stream.detach(clean ? 0 : stream_error);
   };
   for (const auto& entry : streams) end(*entry.second);
   if (only_ != nullptr) end(*std::exchange(only_, nullptr));

@@ -116,6 +116,7 @@ void Stream::consume(std::size_t count) {
 }
 
 bool Stream::may_write() {
+  if (link_ == nullptr && connected_ && error_ == 0 && !shut_down_) fail(ECONNRESET);
   if (link_ == nullptr || shut_down_ || advertising_) return false;
   if (must_open_ && !link_->send_open(*this)) {
     link_->wait_for_room(*this, false);

@@ -14,15 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.env import BUILD, HOST, IN_GUEST, LIBSDP, PATIENCE, RELEASE, SANITIZED, TRANSPORT, as_nobody, client_env, free_port, python, run, run_client
+from support.wire import read_all
 
 pytestmark = [pytest.mark.sdp, pytest.mark.plain]
 libc = ctypes.CDLL(None, use_errno=True)
-
-
-@pytest.fixture
-def listener():
-    with socket.create_server((HOST, free_port(sdp=True))) as opened:
-        yield opened
 
 
 @pytest.fixture
@@ -30,10 +25,6 @@ def pair(listener):
     with socket.create_connection(listener.getsockname()) as client, listener.accept()[0] as server:
         assert client.getsockname() == server.getpeername() and client.getpeername() == listener.getsockname()
         yield client, server
-
-
-def read_all(connection):
-    return b"".join(iter(lambda: connection.recv(1 << 20), b""))
 
 
 @pytest.mark.iwarp

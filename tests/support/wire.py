@@ -35,6 +35,10 @@ def encode(line, fields=None, body=b""):
     return (line + "\r\n" + "".join(f"{name}: {value}\r\n" for name, value in fields.items()) + "\r\n").encode() + (body or b"")
 
 
+def read_all(connection):
+    return b"".join(iter(lambda: connection.recv(1 << 20), b""))
+
+
 class Wire:
     def __init__(self, connected):
         self.socket = connected
