@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "sdp/local/doorbell.hpp"
 #include "sdp/local/fabric.hpp"
 #include "sdp/local/rendezvous.hpp"
 #include "sdp/protocol/hub.hpp"
@@ -132,8 +133,7 @@ bool LocalLink::fall_asleep() {
     recvmmsg(socket_.get(), doorbells.data(), doorbells.size(), MSG_DONTWAIT, nullptr);
     doorbells_unread_ = 0;
   }
-  if (waits_for_room_) out_->writer_waits.store(1);
-  in_->reader_asleep.store(1);
+  announce_sleep(*in_, *out_, waits_for_room_);
   if ((!congested() && reader_.refresh()) || room_returned()) {
     in_->reader_asleep.store(0, std::memory_order_relaxed);
     return false;
@@ -143,7 +143,7 @@ bool LocalLink::fall_asleep() {
 }
 
 void LocalLink::ring_doorbell() {
-  if (out_->reader_asleep.load() == 0 || out_->reader_asleep.exchange(0) == 0) return;
+  if (!take_sleeper(*out_)) return;
   ++hub_.counters.wakeups_sent;
   send(socket_.get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
@@ -185,7 +185,7 @@ void LocalLink::recycle() {
   if (!is_open() || reader_.unreleased() < segment_.ring_bytes() / 8) return;
   reader_.release();
   const bool half_free = reader_.backlog() <= segment_.ring_bytes() / 2;
-  if (half_free && in_->writer_waits.load() != 0 && in_->writer_waits.exchange(0) != 0) ring_doorbell();
+  if (half_free && take_wish_for_room(*in_)) ring_doorbell();
 }
 
 Buffer LocalLink::reserve(std::size_t least, std::size_t most, bool bulk) {

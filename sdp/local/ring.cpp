@@ -21,7 +21,8 @@ std::atomic_ref<std::uint32_t> length_at(Buffer data, std::size_t offset) {
 }  // namespace
 
 std::size_t RingWriter::refresh() {
-  const std::uint32_t released = control_->released.load(std::memory_order_acquire);
+  // Not merely acquire: doorbell.hpp says why.
+  const std::uint32_t released = control_->released.load(std::memory_order_seq_cst);
   if (released - released_ > published_ - released_ || released % kAlignment != 0) {
     broken_ = true;
   } else {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <random>
 
+#include "sdp/local/doorbell.hpp"
 #include "sdp/local/ring.hpp"
 #include "sdp/preload/rules.hpp"
 #include "sdp/protocol/wire.hpp"
@@ -84,6 +85,36 @@ TEST(LocalRing, DeliversEveryMessageAcrossManyWraps) {
   }
   EXPECT_GT(delivered, 30000U);
   EXPECT_FALSE(reader.broken() || writer.broken());
+}
+
+// Lets the peer run after each store.
+struct SteppedControl {
+  struct Flag : std::atomic<std::uint32_t> {
+    void store(std::uint32_t value) {
+      atomic::store(value);
+      after_store();
+    }
+  };
+  static inline std::function<void()> after_store;
+  Flag reader_asleep{};
+  Flag writer_waits{};
+};
+
+TEST(Doorbell, AWriterThatSleepsForRoomIsWokenWhereverAReleaseFalls) {
+  for (const int release_after : {1, 2}) {
+    SteppedControl in;
+    SteppedControl out;
+    bool rung = false;
+    const auto peer_releases = [&] { rung |= local::take_wish_for_room(out) && local::take_sleeper(in); };
+    int stores = 0;
+    SteppedControl::after_store = [&] {
+      if (++stores == release_after) peer_releases();
+    };
+    local::announce_sleep(in, out, true);
+    // That release freed too little, so the writer sleeps. The next frees enough.
+    peer_releases();
+    EXPECT_TRUE(rung) << "after store " << release_after;
+  }
 }
 
 TEST(Pool, RunsOnWhatItCanPin) {
