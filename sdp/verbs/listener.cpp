@@ -48,7 +48,7 @@ class VerbsListener final : public Listener, Poller::Handler {
   // False, with errno set, on failure.
   bool open() {
     const Address& address = options_.address;
-    if (!count_devices().any_iwarp) return listen_on(bind(address));
+    if (!count_devices().any_iwarp) return listen_on(bind(address, options_.dual_stack));
     if (address.is_wildcard()) return open_for_iwarp() && open_for_other_devices();
     CmId id = bind(address);
     if (!id || !is_iwarp(*id)) return listen_on(std::move(id));
@@ -72,10 +72,10 @@ class VerbsListener final : public Listener, Poller::Handler {
   bool give_up_udp_port() override { return std::exchange(answerer_, nullptr) != nullptr; }
 
  private:
-  CmId bind(const Address& address) {
+  CmId bind(const Address& address, bool dual_stack = false) {
     CmId id = create_id(*channel_);
     if (id) set_path_options(*id, options_.type_of_service);
-    int one_family = options_.dual_stack ? 0 : 1;
+    int one_family = dual_stack ? 0 : 1;
     SocketAddress name = address.to_socket();
     const bool bound = id &&
                        rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
@@ -95,7 +95,10 @@ class VerbsListener final : public Listener, Poller::Handler {
     reserved_port_ = bound_socket(SOCK_STREAM, options_.address.with_port(port), options_.dual_stack);
     if (!reserved_port_) return false;
     iwarp_port_ = Address::of_socket(reserved_port_.get()).value_or(Address{}).port;
-    return listen_on(bind(options_.address.with_port(iwarp_port_)));
+    ids_.clear();
+    // The kernel drops an IPv4 request that reaches an IPv6 listener, so dual stack takes one of each.
+    return listen_on(bind(options_.address.with_port(iwarp_port_))) &&
+           (!options_.dual_stack || listen_on(bind(Address::any_v4(iwarp_port_))));
   }
 
   bool open_for_iwarp() {
