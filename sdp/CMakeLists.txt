@@ -28,10 +28,23 @@ target_link_libraries(sdp_rules PUBLIC sdp_base)
 
 # Lives inside other people's programs: it brings its own C++ library, and exports only the calls it replaces.
 add_library(sdp SHARED
-  preload/backlog.cpp preload/bridge.cpp preload/epoll.cpp preload/hooks_descriptor.cpp preload/hooks_epoll.cpp
-  preload/hooks_io.cpp preload/hooks_poll.cpp preload/hooks_process.cpp preload/hooks_socket.cpp
-  preload/outlet.cpp preload/process.cpp preload/runtime.cpp preload/setup.cpp preload/socket.cpp
-  preload/socket_io.cpp preload/socket_open.cpp preload/table.cpp preload/zero_copy.cpp)
+  preload/annex.cpp preload/backlog.cpp preload/bridge.cpp preload/bridge_socket.cpp preload/epoll.cpp
+  preload/hooks_bridged.cpp preload/hooks_descriptor.cpp preload/hooks_epoll.cpp preload/hooks_io.cpp
+  preload/hooks_poll.cpp preload/hooks_process.cpp preload/hooks_socket.cpp preload/hooks_syscall.cpp
+  preload/lazy_verbs.cpp preload/outlet.cpp preload/process.cpp preload/runtime.cpp preload/setup.cpp
+  preload/socket.cpp preload/socket_io.cpp preload/socket_open.cpp preload/table.cpp preload/threads.cpp
+  preload/zero_copy.cpp)
+# The C library's other names for the same functions. Those that end in 64 are the same on a 64-bit CPU.
+foreach(name backtrace_symbols_fd clone close connect dup2 fcntl poll read select send sigaction vfork write)
+  target_link_options(sdp PRIVATE LINKER:--defsym=__${name}=${name})
+endforeach()
+foreach(name aio_read aio_write fcntl freopen lio_listio sendfile)
+  target_link_options(sdp PRIVATE LINKER:--defsym=${name}64=${name})
+endforeach()
+foreach(pair preadv64v2=preadv2 pwritev64v2=pwritev2 bsd_signal=signal ssignal=signal
+    _IO_fclose=fclose _IO_fdopen=fdopen _IO_popen=popen)
+  target_link_options(sdp PRIVATE LINKER:--defsym=${pair})
+endforeach()
 target_compile_options(sdp PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS)
 target_link_libraries(sdp PRIVATE sdp_engine sdp_rules Threads::Threads)
 target_link_options(sdp PRIVATE
@@ -42,7 +55,8 @@ if(NOT SDPROXY_SANITIZE)
 endif()
 
 file(RELATIVE_PATH library_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-add_executable(sdp-run tools/run.cpp)
+add_executable(sdp-run tools/obstacle.cpp tools/run.cpp)
+target_include_directories(sdp-run PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(sdp-run PRIVATE
   SDPROXY_VERSION="${PROJECT_VERSION}" SDP_LIBRARY_FROM_PROGRAMS="${library_from_programs}")
 target_link_libraries(sdp-run PRIVATE CLI11::CLI11 fmt::fmt)

@@ -74,6 +74,17 @@ bool Engine::confirm_flushed() {
   return std::ranges::all_of(hub_.links, [](const Link& link) { return link.is_flushed(); });
 }
 
+void Engine::close_verbs() {
+  for (auto at = hub_.links.begin(); at != hub_.links.end();) {
+    Link& link = *at++;
+    if (link.transport() != Transport::Verbs) continue;
+    link.close(ECONNABORTED);
+    delete &link;
+  }
+  settle();
+  verbs_->close();
+}
+
 void Engine::retune(const Settings& settings) {
   hub_.settings.ring_min = settings.ring_min;
   hub_.settings.ring_max = settings.ring_max;

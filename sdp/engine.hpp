@@ -40,6 +40,9 @@ class Engine : Pinned {
   // Whether everything written has left this process's care. If not, keep turning and ask again.
   [[nodiscard]] bool confirm_flushed();
 
+  // Resets every verbs link and closes the devices, so that a forked child can carry on with the rest.
+  void close_verbs();
+
   // Takes the ring limits, the zero-copy threshold and `debug` from `settings`, for live streams too.
   void retune(const Settings& settings);
   [[nodiscard]] const Counters& counters() const { return hub_.counters; }

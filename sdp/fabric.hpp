@@ -78,6 +78,8 @@ class Fabric : Pinned {
   // Asks for a wake-up through the poller. False if there is work already.
   virtual bool arm() = 0;
   virtual void tick() {}
+  // Lets go of devices, once its links are gone.
+  virtual void close() {}
   virtual void add_usage(Usage& /*usage*/) {}
 };
 

@@ -17,11 +17,15 @@ target_link_libraries(unit_tests PRIVATE proxy_access sdp_engine sdp_rules GTest
 add_executable(differential preload/differential.cpp)
 target_link_libraries(differential PRIVATE sdp_base)
 
+add_executable(rare_calls preload/rare_calls.cpp)
+target_link_libraries(rare_calls PRIVATE sdp_base Threads::Threads)
+add_library(older_c_library MODULE preload/older_c_library.cpp)
+
 add_executable(rogue verbs/client.cpp verbs/rogue.cpp verbs/rogue_reader.cpp)
 target_link_libraries(rogue PRIVATE sdp_protocol rdmacm ibverbs)
 
 add_library(strict_adapter MODULE verbs/strict_adapter.cpp)
-target_link_libraries(strict_adapter PRIVATE rdmacm ibverbs)
+target_link_libraries(strict_adapter PRIVATE -Wl,--no-as-needed rdmacm ibverbs)
 
 add_executable(mixer preload/mixer.cpp)
 target_link_libraries(mixer PRIVATE sdp_base Threads::Threads)

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import select
 import socket
 import tempfile
 from pathlib import Path
@@ -57,6 +58,7 @@ def origin():
 def listener():
     """pytest is preloaded, so this listens on the run's SDP transport."""
     with socket.create_server((HOST, free_port(sdp=True))) as opened:
+        select.select([opened], [], [], 0)  # After a fork, only a process that has waited on it takes links.
         yield opened
 
 

@@ -5,16 +5,15 @@
 // process, then works; and a reset stays a reset, which a Unix socket pair could not carry.
 #pragma once
 
+#include "sdp/preload/bridge_socket.hpp"
 #include "sdp/preload/outlet.hpp"
 
 namespace sdp::preload {
 
 class Bridge final : Poller::Handler, Stream::Observer {
  public:
-  // Connects `fd` to a socket of ours, which it returns; invalid on failure.
-  static UniqueFd connect_descriptor(int fd, int family);
   // With no `socket`, it only sends what is buffered, and closes. A bridge frees itself.
-  static void start(std::unique_ptr<Outlet> outlet, UniqueFd socket);
+  static void start(std::unique_ptr<Outlet> outlet, std::unique_ptr<BridgeSocket> socket);
 
   struct Census {
     std::size_t open = 0;
@@ -24,14 +23,17 @@ class Bridge final : Poller::Handler, Stream::Observer {
   };
   static Census census();
   static void reset_all();
-  // In a forked child.
+  // After a fork whose child carries the bridges on: the parent calls the first, and the child the second.
+  static void give_all_to_child();
+  static void take_all_from_parent();
+  // In any other forked child.
   static void abandon_all();
 
   ListHook hook;
 
  private:
-  Bridge(std::unique_ptr<Outlet> outlet, UniqueFd socket);
-  ~Bridge();
+  Bridge(std::unique_ptr<Outlet> outlet, std::unique_ptr<BridgeSocket> socket);
+  ~Bridge() = default;
   void on_events(std::uint32_t /*events*/) override { pump(); }
   void on_stream_events(unsigned /*events*/) override { pump(); }
   void pump();
@@ -40,7 +42,7 @@ class Bridge final : Poller::Handler, Stream::Observer {
   bool pump_to_peer();
 
   std::unique_ptr<Outlet> outlet_;
-  UniqueFd socket_;
+  std::unique_ptr<BridgeSocket> socket_;
   bool told_end_ = false;
   bool heard_end_ = false;
   bool sending_ = false;

@@ -20,6 +20,13 @@ template <class Ours, class Kernels>
   return kernels();
 }
 
+// The kernel is about to close it.
+inline void forget_descriptor(int fd) {
+  if (!is_tracked(fd)) return;
+  const Call call;
+  untrack(fd);
+}
+
 inline void bridge_descriptor(int fd) {
   if (!is_tracked(fd)) return;
   const Call call;

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cstdarg>
-#include <cstdio>
 
 #include "sdp/preload/hooks.hpp"
 
@@ -17,10 +16,9 @@ namespace {
 
 bool is_ours(int fd) { return owner_of(fd) >= Owner::Library && !inside; }
 
-void forget(int fd) {
-  if (!is_tracked(fd)) return;
-  const Call call;
-  untrack(fd);
+// The system call, since the C library may be too old to have the function.
+int kernels_close_range(unsigned first, unsigned last, int flags) {
+  return static_cast<int>(REAL(syscall)(SYS_close_range, first, last, flags));
 }
 
 // `duplicate` makes the copy in the kernel.
@@ -37,8 +35,7 @@ int copy_descriptor(int from, int onto, Duplicate duplicate) {
   const int copy = duplicate();
   if (copy < 0) return call.result(-errno);
   if (file) track(copy, *file);
-  // The standard streams are written by stdio, whose calls we cannot replace.
-  if (const Ref<Socket> socket = copy <= STDERR_FILENO ? find<Socket>(copy) : nullptr) socket->bridge();
+  if (const Ref<Socket> socket = find<Socket>(copy)) socket->bridge_if_standard_stream();
   return copy;
 }
 
@@ -68,25 +65,27 @@ EXPORT int close(int fd) {
     errno = EBADF;  // To a loop that closes every number, ours do not exist.
     return -1;
   }
-  forget(fd);
+  forget_descriptor(fd);
   return REAL(close)(fd);
 }
 
 EXPORT int close_range(unsigned first, unsigned last, int flags) noexcept {
   if (inside || first > last || (flags & CLOSE_RANGE_CLOEXEC) != 0)
-    return REAL(close_range)(first, last, flags);
+    return kernels_close_range(first, last, flags);
   for (unsigned fd = first; fd <= last && fd < static_cast<unsigned>(descriptors_end()); ++fd) {
-    forget(static_cast<int>(fd));
+    forget_descriptor(static_cast<int>(fd));
     if (!is_ours(static_cast<int>(fd))) continue;
-    if (first < fd && REAL(close_range)(first, fd - 1, flags) != 0) return -1;
+    if (first < fd && kernels_close_range(first, fd - 1, flags) != 0) return -1;
     first = fd + 1;
   }
-  return first > last ? 0 : REAL(close_range)(first, last, flags);
+  return first > last ? 0 : kernels_close_range(first, last, flags);
 }
 
 EXPORT void closefrom(int first) noexcept {
-  for (first = std::max(first, 0); first < descriptors_end(); ++first) close(first);
-  REAL(closefrom)(first);
+  first = std::max(first, 0);
+  if (close_range(first, ~0U, 0) == 0) return;
+  for (const long end = std::min<long>(sysconf(_SC_OPEN_MAX), kDescriptorsMax); first < end; ++first)
+    close(first);
 }
 
 EXPORT int dup(int fd) noexcept {
@@ -104,11 +103,6 @@ EXPORT int fcntl(int fd, int command, ...) {
   return control(fd, command, argument);
 }
 
-EXPORT int fcntl64(int fd, int command, ...) {
-  LAST_ARGUMENT(command);
-  return control(fd, command, argument);
-}
-
 EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
   LAST_ARGUMENT(request);
   const auto ours = [=](Socket& socket) {
@@ -122,68 +116,4 @@ EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
     return 0;
   };
   return on_socket(fd, ours, [=] { return REAL(ioctl)(fd, request, argument); });
-}
-
-EXPORT long syscall(long number, ...) noexcept {
-  std::array<long, 6> words{};
-  va_list arguments;
-  va_start(arguments, number);
-  for (long& word : words) word = va_arg(arguments, long);
-  va_end(arguments);
-  if (number == SYS_close) return close(static_cast<int>(words[0]));
-  if (number == SYS_close_range)
-    return close_range(static_cast<unsigned>(words[0]), static_cast<unsigned>(words[1]),
-                       static_cast<int>(words[2]));
-  if (number == SYS_io_uring_setup) {
-    errno = ENOSYS;  // It would go past us, and programs that try it fall back to epoll.
-    return -1;
-  }
-  return REAL(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
-}
-
-EXPORT FILE* fdopen(int fd, const char* mode) noexcept {
-  bridge_descriptor(fd);
-  // A socket that is not connected yet cannot be bridged, so it stays the kernel's.
-  const auto ours = [fd](Socket& socket) {
-    if (socket.state() == Socket::State::Fresh) untrack(fd);
-    return 0;
-  };
-  on_socket(fd, ours, [] { return 0; });
-  return REAL(fdopen)(fd, mode);
-}
-
-EXPORT int fclose(FILE* stream) {
-  if (descriptors_end() > 0) {
-    const int saved = errno;
-    forget(fileno(stream));
-    errno = saved;
-  }
-  return REAL(fclose)(stream);
-}
-
-EXPORT int vdprintf(int fd, const char* format, va_list arguments) {
-  bridge_descriptor(fd);
-  return REAL(vdprintf)(fd, format, arguments);
-}
-
-EXPORT int dprintf(int fd, const char* format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  const int result = vdprintf(fd, format, arguments);
-  va_end(arguments);
-  return result;
-}
-
-// What _FORTIFY_SOURCE compiles these calls to.
-EXPORT int __vdprintf_chk(int fd, int flag, const char* format, va_list arguments) {
-  bridge_descriptor(fd);
-  return REAL(__vdprintf_chk)(fd, flag, format, arguments);
-}
-
-EXPORT int __dprintf_chk(int fd, int flag, const char* format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  const int result = __vdprintf_chk(fd, flag, format, arguments);
-  va_end(arguments);
-  return result;
 }

@@ -14,6 +14,13 @@ int track_set(int fd) {
   return fd;
 }
 
+int milliseconds_until(TimePoint deadline) {
+  if (deadline == kNever) return -1;
+  const timespec left = time_until(deadline);
+  return static_cast<int>(
+      std::min<long>((left.tv_sec * 1000) + ((left.tv_nsec + 999'999) / 1'000'000), INT32_MAX));
+}
+
 int wait_on_set(int fd, std::span<epoll_event> events, TimePoint deadline, const sigset_t* signals) {
   Call call;
   const Ref<Epoll> set = find<Epoll>(fd);
@@ -22,15 +29,12 @@ int wait_on_set(int fd, std::span<epoll_event> events, TimePoint deadline, const
     return call.result(Runtime::get() != nullptr ? set->wait(events, deadline, signals) : -ENOMEM);
   }
   // No SDP socket exists yet. If another thread adds one, the set's beacon ends this wait.
-  const timespec left = time_until(deadline);
-  const auto timeout_ms = static_cast<int>(
-      std::min<long>((left.tv_sec * 1000) + ((left.tv_nsec + 999'999) / 1'000'000), INT32_MAX));
   int count = 0;
   ++set->threads_in_kernel;
   {
     const Unlocked unlocked;
     count = REAL(epoll_pwait)(fd, events.data(), static_cast<int>(events.size()),
-                              deadline == kNever ? -1 : timeout_ms, signals);
+                              milliseconds_until(deadline), signals);
   }
   --set->threads_in_kernel;
   if (count <= 0) return call.result(count < 0 ? -errno : 0);
@@ -72,6 +76,11 @@ EXPORT int epoll_wait(int fd, epoll_event* events, int count, int timeout_ms) {
 
 EXPORT int epoll_pwait2(int fd, epoll_event* events, int count, const timespec* timeout,
                         const sigset_t* signals) {
-  if (!is_tracked(fd) || count <= 0) return REAL(epoll_pwait2)(fd, events, count, timeout, signals);
+  if (!is_tracked(fd) || count <= 0) {
+    const int result = REAL(epoll_pwait2)(fd, events, count, timeout, signals);
+    if (result >= 0 || errno != ENOSYS) return result;
+    // It works on the sets that we track, so it must on the others too.
+    return REAL(epoll_pwait)(fd, events, count, milliseconds_until(deadline_after(timeout)), signals);
+  }
   return wait_on_set(fd, {events, static_cast<std::size_t>(count)}, deadline_after(timeout), signals);
 }

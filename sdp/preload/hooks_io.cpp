@@ -22,10 +22,10 @@ ssize_t receive(Socket& socket, const iovec* pieces, std::size_t count, int flag
 }
 
 // Unlike recv(), read() of nothing returns at once.
-ssize_t read_from(Socket& socket, const iovec* pieces, std::size_t count) {
+ssize_t read_from(Socket& socket, const iovec* pieces, std::size_t count, int flags = 0) {
   return socket.is_emulated() && count <= IOV_MAX && total_size({pieces, count}) == 0
              ? 0
-             : receive(socket, pieces, count, 0);
+             : receive(socket, pieces, count, flags);
 }
 
 template <class Kernels>
@@ -46,7 +46,18 @@ template <class Kernels>
   return result;
 }
 
+// Unlike send(), writev() of nothing returns at once.
+template <class Kernels>
+ssize_t write_pieces(int fd, const iovec* pieces, int count, int flags, Kernels kernels) {
+  const bool empty = is_tracked(fd) && count >= 0 && count <= IOV_MAX &&
+                     total_size({pieces, static_cast<std::size_t>(count)}) == 0;
+  return empty ? 0 : send_on(fd, pieces, count, flags, kernels);
+}
+
+int message_flags(int read_write_flags) { return (read_write_flags & RWF_NOWAIT) != 0 ? MSG_DONTWAIT : 0; }
+
 void bridge_passed_descriptors(const msghdr& message) {
+  if (Runtime::running() == nullptr || inside) return;
   auto* writable = const_cast<msghdr*>(&message);
   for (cmsghdr* header = CMSG_FIRSTHDR(writable); header != nullptr; header = CMSG_NXTHDR(writable, header)) {
     if (header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS ||
@@ -94,6 +105,14 @@ EXPORT ssize_t readv(int fd, const iovec* pieces, int count) {
       [=] { return REAL(readv)(fd, pieces, count); });
 }
 
+// An offset of -1 means the current position, which is the only one that a socket has.
+EXPORT ssize_t preadv2(int fd, const iovec* pieces, int count, off_t offset, int flags) {
+  const auto ours = [=](Socket& socket) -> ssize_t {
+    return offset == -1 ? read_from(socket, pieces, count, message_flags(flags)) : Socket::kPassOn;
+  };
+  return on_socket(fd, ours, [=] { return REAL(preadv2)(fd, pieces, count, offset, flags); });
+}
+
 EXPORT ssize_t recvfrom(int fd, void* buffer, size_t size, int flags, sockaddr* from,
                         socklen_t* from_length) {
   const auto ours = [=](Socket& socket) {
@@ -132,10 +151,12 @@ EXPORT ssize_t write(int fd, const void* buffer, size_t size) {
 }
 
 EXPORT ssize_t writev(int fd, const iovec* pieces, int count) {
-  if (is_tracked(fd) && count >= 0 && count <= IOV_MAX &&
-      total_size({pieces, static_cast<std::size_t>(count)}) == 0)
-    return 0;
-  return send_on(fd, pieces, count, 0, [=] { return REAL(writev)(fd, pieces, count); });
+  return write_pieces(fd, pieces, count, 0, [=] { return REAL(writev)(fd, pieces, count); });
+}
+
+EXPORT ssize_t pwritev2(int fd, const iovec* pieces, int count, off_t offset, int flags) {
+  const auto kernels = [=] { return REAL(pwritev2)(fd, pieces, count, offset, flags); };
+  return offset == -1 ? write_pieces(fd, pieces, count, message_flags(flags), kernels) : kernels();
 }
 
 EXPORT ssize_t sendto(int fd, const void* buffer, size_t size, int flags, const sockaddr* to,
@@ -149,13 +170,17 @@ EXPORT ssize_t send(int fd, const void* buffer, size_t size, int flags) {
 }
 
 EXPORT ssize_t sendmsg(int fd, const msghdr* message, int flags) {
-  if (Runtime::running() != nullptr && !inside) bridge_passed_descriptors(*message);
+  bridge_passed_descriptors(*message);
   return send_on(fd, message->msg_iov, message->msg_iovlen, flags,
                  [=] { return REAL(sendmsg)(fd, message, flags); });
 }
 
 EXPORT int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags) {
-  if (!is_emulated(fd)) return REAL(sendmmsg)(fd, messages, count, flags);
+  if (!is_emulated(fd)) {
+    for (unsigned index = 0; index < std::min<unsigned>(count, IOV_MAX); ++index)
+      bridge_passed_descriptors(messages[index].msg_hdr);
+    return REAL(sendmmsg)(fd, messages, count, flags);
+  }
   return for_each_message(messages, count,
                           [=](const msghdr& message, unsigned) { return sendmsg(fd, &message, flags); });
 }
@@ -175,10 +200,6 @@ EXPORT ssize_t sendfile(int to, int from, off_t* offset, size_t size) noexcept {
   }
   offset != nullptr ? * offset = start + sent : lseek(from, start + sent, SEEK_SET);
   return sent;
-}
-
-EXPORT ssize_t sendfile64(int to, int from, off64_t* offset, size_t size) noexcept {
-  return sendfile(to, from, offset, size);
 }
 
 EXPORT ssize_t splice(int from, loff_t* from_offset, int to, loff_t* to_offset, size_t size, unsigned flags) {

@@ -46,6 +46,14 @@ bool make_way_for_udp(int fd, const sockaddr* address) {
   return freed;
 }
 
+template <class Bind>
+int bind_socket(Socket& socket, Bind kernels) {
+  if (socket.is_emulated()) return -EINVAL;
+  if (kernels() != 0) return -errno;
+  socket.bound = true;
+  return 0;
+}
+
 void remember_option(Socket& socket, int name, const void* value) {
   if (name == SO_RCVTIMEO || name == SO_SNDTIMEO) {
     constexpr time_t kSecondsMax = 1'000'000'000;
@@ -76,19 +84,18 @@ EXPORT int socket(int family, int type, int protocol) noexcept {
 }
 
 EXPORT int bind(int fd, const sockaddr* address, socklen_t length) noexcept {
-  const auto ours = [&](Socket& socket) {
-    if (socket.is_emulated()) return -EINVAL;
-    if (REAL(bind)(fd, address, length) != 0) return -errno;
-    socket.bound = true;
-    return 0;
-  };
   const auto kernels = [&] {
     const int result = REAL(bind)(fd, address, length);
     return result != 0 && errno == EADDRINUSE && make_way_for_udp(fd, address)
                ? REAL(bind)(fd, address, length)
                : result;
   };
-  return on_socket(fd, ours, kernels);
+  return on_socket(fd, [&](Socket& socket) { return bind_socket(socket, kernels); }, kernels);
+}
+
+EXPORT int bindresvport(int fd, sockaddr_in* address) noexcept {
+  const auto kernels = [=] { return REAL(bindresvport)(fd, address); };
+  return on_socket(fd, [&](Socket& socket) { return bind_socket(socket, kernels); }, kernels);
 }
 
 EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {
@@ -99,6 +106,7 @@ EXPORT int connect(int fd, const sockaddr* address, socklen_t length) {
         whole && address->sa_family == socket.family() ? Address::from(address) : std::nullopt;
     if (!destination) return socket.is_emulated() ? -EINVAL : Socket::kPassOn;
     const int result = socket.connect(*destination);
+    if (result == 0) socket.bridge_if_standard_stream();
     if (result != Socket::kPassOn) return result;
     if (logs(kLevelConnections))
       report(kLevelConnections, "connecting to " + destination->text() + " over tcp");
@@ -118,8 +126,10 @@ EXPORT int listen(int fd, int backlog) noexcept {
 EXPORT int accept4(int fd, sockaddr* address, socklen_t* length, int flags) {
   const auto ours = [&](Socket& socket) {
     const int accepted = socket.is_emulated() ? socket.accept(flags) : Socket::kPassOn;
-    if (const Ref<Socket> client = accepted >= 0 && address != nullptr ? find<Socket>(accepted) : nullptr)
-      copy_name(client->peer_name(), address, length);
+    if (const Ref<Socket> client = find<Socket>(accepted)) {
+      if (address != nullptr) copy_name(client->peer_name(), address, length);
+      client->bridge_if_standard_stream();
+    }
     return accepted;
   };
   return on_socket(fd, ours, [&] { return REAL(accept4)(fd, address, length, flags); });

@@ -6,12 +6,16 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 
+#include "sdp/base/limits.hpp"
 #include "sdp/preload/backlog.hpp"
 #include "sdp/preload/bridge.hpp"
 #include "sdp/preload/real.hpp"
 #include "sdp/preload/runtime.hpp"
+#include "sdp/preload/setup.hpp"
 #include "sdp/preload/socket.hpp"
+#include "sdp/preload/threads.hpp"
 
 namespace sdp::preload {
 namespace {
@@ -21,23 +25,6 @@ constexpr auto kExitPatience = std::chrono::seconds(30);
 
 pid_t own_pid = 0;  // A child made by a raw clone() has our state, but ran no fork handler.
 constinit thread_local bool locked_for_fork = false;
-
-void before_fork() {
-  locked_for_fork = !inside;
-  if (!locked_for_fork) return;
-  {
-    const Call call;
-    // Which of the two processes will use a socket cannot be known, and the bridge serves both.
-    for_each_socket([](Socket& socket) {
-      socket.backlog() != nullptr ? socket.backlog()->before_fork() : socket.bridge();
-    });
-  }
-  lock_runtime();
-}
-
-void after_fork_in_parent() {
-  if (locked_for_fork) unlock_runtime();
-}
 
 void start_afresh() {
   Runtime::abandon();
@@ -82,7 +69,9 @@ void flush(Runtime& runtime) {
   for (int fd = 0; fd < descriptors_end(); ++fd) {
     if (owner_of(fd) != Owner::Library) REAL(close)(fd);
   }
-  REAL(closefrom)(descriptors_end());
+  closefrom(descriptors_end());
+  raise_soft_limits();
+  Bridge::take_all_from_parent();
   drive_until(runtime, Duration::max(), [](const Bridge::Census& census) { return census.open == 0; });
   flush(runtime);
   REAL(_exit)(0);
@@ -93,26 +82,58 @@ void flush(Runtime& runtime) {
 bool hand_over(Runtime& runtime) {
   const Bridge::Census census = Bridge::census();
   if (census.open == 0 || census.on_verbs > 0) return false;
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  if (runtime.engine.usage().links[index_of(Transport::Verbs)] > 0) flush(runtime);
+  runtime.engine.close_verbs();
+  const SignalsBlocked in_the_copy_too;
   const pid_t child = fork();
   if (child == 0) {
     if (fork() == 0) keep_bridges(runtime);
     REAL(_exit)(0);
   }
-  if (child > 0) waitpid(child, nullptr, 0);
-  if (child > 0) start_afresh();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return child > 0;
+  if (child < 0) return false;
+  waitpid(child, nullptr, 0);
+  Bridge::give_all_to_child();
+  start_afresh();
+  return true;
 }
 
 bool owns_runtime() { return Runtime::running() != nullptr && own_pid == getpid(); }
 
 __attribute__((destructor)) void at_exit() { prepare_for_exit(true); }
 
+// Registered first, so that it runs after the program's own handlers.
+__attribute__((constructor)) void watch_quick_exit() {
+  std::at_quick_exit([] { prepare_for_exit(false); });
+}
+
 }  // namespace
+
+void before_fork() {
+  locked_for_fork = !inside;
+  if (!locked_for_fork) return;
+  {
+    const Call call;
+    // Which of the two processes will use a socket cannot be known, and the bridge serves both.
+    for_each_socket([](Socket& socket) {
+      if (socket.backlog() != nullptr) return socket.backlog()->before_fork();
+      socket.bridge();
+    });
+  }
+  lock_runtime();
+}
+
+void after_fork_in_parent() {
+  if (locked_for_fork) unlock_runtime();
+}
+
+void after_bare_fork_in_child() {
+  if (!locked_for_fork) return;
+  if (own_pid != 0) own_pid = getpid();
+  forget_files();
+  start_afresh();
+  watch_main_thread();
+  unlock_runtime();
+}
 
 void watch_forks() {
   if (own_pid != 0) return;
@@ -154,6 +175,11 @@ void prepare_for_exit(bool flush_stdio) {
   if (hand_over(runtime)) return;
   drive_until(runtime, std::chrono::seconds(5),
               [](const Bridge::Census& census) { return census.open == 0; });
+  if (const std::size_t held = Bridge::census().open; held > 0) {
+    report(kLevelError, "resetting " + std::to_string(held) +
+                            " connections that another process still holds: one on verbs cannot outlive the "
+                            "process that made it. Give this program a `use tcp` rule");
+  }
   Bridge::reset_all();
   flush(runtime);
 }

@@ -1,7 +1,6 @@
 #include "sdp/preload/runtime.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -9,6 +8,7 @@
 
 #include "sdp/preload/real.hpp"
 #include "sdp/preload/setup.hpp"
+#include "sdp/preload/threads.hpp"
 
 namespace sdp::preload {
 
@@ -19,6 +19,8 @@ namespace {
 constexpr auto kSpinLimit = std::chrono::microseconds(50);
 constexpr auto kPollerPeriod = std::chrono::microseconds(200);
 constexpr auto kHelperTick = std::chrono::milliseconds(1);
+// Nothing tells us when a thread ends, so once the main one has, we count the others this often.
+constexpr auto kThreadCountPeriod = std::chrono::milliseconds(50);
 constexpr auto kLongestWait = std::chrono::hours(24 * 365 * 100);
 
 constinit std::mutex mutex;
@@ -115,21 +117,7 @@ Runtime* Runtime::get() {
                         [](int fd) { set_owner(fd, Owner::LibraryAndChild); }};
   std::unique_ptr<Runtime> made(new Runtime);
   if (made->poller.fd() < 0 || !made->helper_.wakeup) return nullptr;
-  // The helper must never be the thread that a signal of the program's is delivered to.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t helper{};
-  const auto run = [](void* runtime) -> void* {
-    static_cast<Runtime*>(runtime)->help();
-    return nullptr;
-  };
-  const int error = pthread_create(&helper, nullptr, run, made.get());
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error != 0) return nullptr;
-  pthread_setname_np(helper, "libsdp");
-  pthread_detach(helper);
+  if (!start_thread("libsdp", [runtime = made.get()] { runtime->help(); })) return nullptr;
   instance_ = made.release();
   ever_started_ = true;
   return running();
@@ -282,7 +270,15 @@ void Runtime::on_call_end() {
 
 void Runtime::help() {
   lock_runtime();
+  TimePoint count_threads_at;
   for (std::uint64_t seen = 0; !abandoned_;) {
+    if (main_thread_has_left() && Clock::now() >= count_threads_at) {
+      if (only_our_threads_remain()) {
+        unlock_runtime();
+        exit_for_program();
+      }
+      count_threads_at = Clock::now() + kThreadCountPeriod;
+    }
     const bool program_around = turns_ != seen && (sleepers_ == 0 || leader_ != nullptr);
     helper_leads_ = !program_around && leader_ == nullptr;
     if (helper_leads_ && (progress(true), !engine.arm())) {
@@ -296,7 +292,8 @@ void Runtime::help() {
     seen = turns_;
     helper_ticking_ = program_around;
     if (helper_leads_) leader_deadline_ = engine.deadline();
-    const TimePoint deadline = helper_leads_ ? leader_deadline_ : kNever;
+    const TimePoint deadline = std::min(helper_leads_ ? leader_deadline_ : kNever,
+                                        main_thread_has_left() ? count_threads_at : kNever);
     std::array fds{pollfd{helper_.wakeup.get(), POLLIN, 0},
                    pollfd{helper_leads_ ? poller.fd() : -1, POLLIN, 0}};
     helper_.asleep = true;

@@ -1,6 +1,7 @@
 #include "sdp/preload/setup.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <syslog.h>
 #include <unistd.h>
 
@@ -15,15 +16,26 @@ namespace {
 
 constexpr std::size_t kFileBytesMax = 1 << 20;
 
+// A bare name goes where the original libsdp put it, whatever the working directory.
+UniqueFd open_log(const std::string& name) {
+  constexpr int kFlags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW;
+  if (name.empty()) return {};
+  if (name.find('/') != std::string::npos) return UniqueFd(open(name.c_str(), kFlags, 0644));
+  if (geteuid() == 0) return UniqueFd(open(("/var/log/" + name).c_str(), kFlags, 0644));
+  // Anyone could have put something there first.
+  UniqueFd file(open(("/tmp/" + name + "." + std::to_string(geteuid())).c_str(), kFlags | O_NONBLOCK, 0600));
+  struct stat status{};
+  const bool ours =
+      file && fstat(file.get(), &status) == 0 && status.st_uid == geteuid() && status.st_nlink == 1;
+  return ours ? std::move(file) : UniqueFd{};
+}
+
 void write_line(const Rules& settings, int level, std::string text) {
   std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
   if (settings.log_to_syslog && settings.log_file.empty())
     return syslog(level == kLevelError ? LOG_ERR : LOG_INFO, "libsdp: %s", text.c_str());
   // Opened for each line, so that the program never meets a descriptor of ours that it did not expect.
-  const UniqueFd file(
-      settings.log_file.empty()
-          ? -1
-          : open(settings.log_file.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0644));
+  const UniqueFd file = open_log(settings.log_file);
   text = "libsdp: " + text + "\n";
   [[maybe_unused]] const ssize_t written = write(file ? file.get() : STDERR_FILENO, text.data(), text.size());
 }

@@ -1,6 +1,8 @@
 // A socket's life and its readiness, which follow Linux's tcp_poll().
 #include "sdp/preload/socket.hpp"
 
+#include <unistd.h>
+
 #include <cstring>
 
 #include "sdp/preload/backlog.hpp"
@@ -111,7 +113,7 @@ int Socket::shutdown(int how) {
 
 void Socket::bridge() {
   if (!outlet_ || (failed() && !outlet_->stream->connected())) return;
-  UniqueFd ours = Bridge::connect_descriptor(fd(), family_);
+  auto ours = BridgeSocket::connect(Runtime::running()->poller, fd(), family_);
   if (!ours)
     return report(kLevelError,
                   "cannot bridge the connection with " + peer_.text() + ": " + std::strerror(errno));
@@ -119,6 +121,10 @@ void Socket::bridge() {
   if (read_shut_) ::shutdown(fd(), SHUT_RD);
   Bridge::start(std::move(outlet_), std::move(ours));
   become(State::Bridged);
+}
+
+void Socket::bridge_if_standard_stream() {
+  if (std::ranges::any_of(descriptors, [](int fd) { return fd <= STDERR_FILENO; })) bridge();
 }
 
 void Socket::on_last_close() {

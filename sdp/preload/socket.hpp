@@ -46,6 +46,8 @@ class Socket final : public File, Stream::Observer {
 
   // From now on the kernel carries it to us, so that stdio and other processes can use it.
   void bridge();
+  // Descriptors 0 to 2 are used by stdio, whose calls we cannot replace.
+  void bridge_if_standard_stream();
   void on_last_close() override;
   void abandon() override;
 

@@ -12,9 +12,11 @@ namespace {
 std::atomic<int> end_of_descriptors{0};
 
 // Never destroyed: other threads and later exit handlers still make calls.
+std::vector<Ref<File>>* table = nullptr;
+
 std::vector<Ref<File>>& files() {
-  static auto& table = *new std::vector<Ref<File>>;
-  return table;
+  if (table == nullptr) table = new std::vector<Ref<File>>;
+  return *table;
 }
 
 }  // namespace
@@ -44,6 +46,13 @@ void untrack(int fd) {
   set_owner(fd, Owner::Program);
   if (file->descriptors.size() == 1) file->on_last_close();
   file->descriptors.erase(std::ranges::find(file->descriptors, fd));
+}
+
+void forget_files() {
+  table = nullptr;
+  for (int fd = 0; fd < descriptors_end(); ++fd) {
+    if (owner_of(fd) == Owner::Tracked) set_owner(fd, Owner::Program);
+  }
 }
 
 std::vector<Ref<File>> all_files() {

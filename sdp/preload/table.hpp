@@ -60,6 +60,8 @@ Ref<T> find(int fd) {
 void track(int fd, File& file);
 void untrack(int fd);
 std::vector<Ref<File>> all_files();
+// Leaves every descriptor to the kernel, and frees nothing.
+void forget_files();
 void set_owner(int fd, Owner owner);
 // One past the highest descriptor ever given an owner.
 int descriptors_end();

@@ -1,14 +1,12 @@
 // sdp-run: starts a program under libsdp.so.
-#include <elf.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
+
+#include "sdp/tools/obstacle.hpp"
 
 namespace {
 
@@ -22,51 +20,6 @@ fs::path find_library() {
   }
   throw std::runtime_error(fmt::format("libsdp.so is not in {}",
                                        (programs / SDP_LIBRARY_FROM_PROGRAMS).lexically_normal().string()));
-}
-
-fs::path find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) return name;
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(path != nullptr ? path : "");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (access((fs::path(folder) / name).c_str(), X_OK) == 0) return fs::path(folder) / name;
-  }
-  return {};
-}
-
-template <class T>
-T read_at(std::ifstream& file, std::uint64_t offset) {
-  T value{};
-  file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&value), sizeof value);
-  return value;
-}
-
-// Why a preload cannot reach the program; null if it can.
-const char* obstacle(const fs::path& program) {
-  struct stat status{};
-  if (stat(program.c_str(), &status) != 0) return nullptr;
-  if (((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) ||
-      ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid())) {
-    return "is setuid or setgid, so the loader ignores LD_PRELOAD";
-  }
-  std::ifstream file(program, std::ios::binary);
-  const auto header = read_at<Elf64_Ehdr>(file, 0);
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return nullptr;
-  if (header.e_ident[EI_CLASS] != ELFCLASS64) return "is a 32-bit program";
-  const auto names =
-      read_at<Elf64_Shdr>(file, header.e_shoff + (header.e_shstrndx * sizeof(Elf64_Shdr))).sh_offset;
-  for (std::size_t index = 0; index < header.e_shnum; ++index) {
-    const auto section = read_at<Elf64_Shdr>(file, header.e_shoff + (index * sizeof(Elf64_Shdr)));
-    const auto name = read_at<std::array<char, 13>>(file, names + section.sh_name);
-    if (std::string_view(name.data(), name.size()) == ".go.buildinfo")
-      return "is written in Go, which makes its own system calls";
-    file.clear();
-  }
-  for (std::size_t index = 0; index < header.e_phnum; ++index) {
-    if (read_at<Elf64_Phdr>(file, header.e_phoff + (index * sizeof(Elf64_Phdr))).p_type == PT_INTERP)
-      return nullptr;
-  }
-  return "is statically linked";
 }
 
 int run(int argc, char** argv) {
@@ -113,11 +66,11 @@ int run(int argc, char** argv) {
     for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"})
       setenv(name, proxy.c_str(), 1);
   }
-  if (const char* reason = obstacle(find_program(*command))) {
-    fmt::print(
-        stderr,
-        "sdp-run: warning: {} {}; it will use TCP. A local sdproxy with an sdp:// parent can carry it.\n",
-        *command, reason);
+  if (const std::string reason = sdp::obstacle_to_preload(*command); !reason.empty()) {
+    fmt::print(stderr,
+               "sdp-run: {}: {} {}; it {} use TCP. A local sdproxy with an sdp:// parent can carry it.\n",
+               strict ? "not run" : "warning", *command, reason, strict ? "would" : "will");
+    if (strict) return 126;
   }
   execvp(*command, command);
   const int cause = errno;

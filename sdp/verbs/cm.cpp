@@ -1,5 +1,6 @@
 #include "sdp/verbs/cm.hpp"
 
+#include <atomic>
 #include <cerrno>
 
 #include "sdp/verbs/entry.hpp"
@@ -10,7 +11,10 @@ namespace {
 
 // Older kernels let copy-on-write part a process from its driver's queues. This must come before any is made,
 // and does nothing on a kernel that needs no such help.
-void protect_from_fork() { [[maybe_unused]] static const int once = ibv_fork_init(); }
+void protect_from_fork() {
+  static std::atomic<bool> done;
+  if (!done) done = ibv_fork_init() != ENODEV;
+}
 
 }  // namespace
 

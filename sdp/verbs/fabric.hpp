@@ -24,6 +24,7 @@ class VerbsFabric final : public Fabric, Poller::Handler {
   void recycle() override;
   bool arm() override;
   void tick() override;
+  void close() override { devices_.clear(); }
   void add_usage(Usage& usage) override;
 
  private:

@@ -11,6 +11,7 @@ import struct
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support.env import BUILD, HOST, IN_GUEST, LIBSDP, PATIENCE, RELEASE, SANITIZED, TRANSPORT, as_nobody, client_env, free_port, python, run, run_client
@@ -244,19 +245,87 @@ def test_a_program_without_sockets_is_left_alone():
 
 
 @pytest.mark.local
-def test_only_c_library_calls_are_exported():
-    def symbols(library):
-        return {line.split()[-1].split("@")[0] for line in run("nm", "-D", "--defined-only", library).stdout.splitlines()}
-
-    c_library = next(line.split()[2] for line in run("ldd", LIBSDP).stdout.splitlines() if "libc.so" in line)
-    assert {"connect", "__read_chk", "fcntl64"} < symbols(LIBSDP) < symbols(c_library)
+@pytest.mark.parametrize("program, reason", [("/sbin/ldconfig", "is statically linked"), ("promtool", "written in Go"), ("./script", "is run by promtool, which is written in Go")])
+def test_sdp_run_warns_of_a_program_that_it_cannot_reach_and_strict_refuses_it(tmp, program, reason):
+    (tmp / "script").write_text("#!/usr/bin/env promtool\n")
+    (tmp / "script").chmod(0o755)
+    options = {"env": os.environ | {"LIBSDP_CONFIG_FILE": os.devnull}, "cwd": tmp}
+    warned = run(BUILD / "bin/sdp-run", program, "--version", status=None, **options)
+    assert warned.returncode != 126 and reason in warned.stderr
+    refused = run(BUILD / "bin/sdp-run", "--strict", program, "--version", status=126, **options)
+    assert reason in refused.stderr and refused.stderr.count("\n") == 1 and not refused.stdout
 
 
 @pytest.mark.local
-def test_sdp_run_warns_of_programs_that_it_cannot_reach(tmp):
+def test_sdp_runs_own_errors(tmp):
     sdp_run = BUILD / "bin/sdp-run"
-    assert "statically linked" in run(sdp_run, "/sbin/ldconfig", "--version").stderr
-    assert "written in Go" in run(sdp_run, "promtool", "--version", env=os.environ | {"LIBSDP_CONFIG_FILE": os.devnull}, status=None).stderr
-    assert run(RELEASE / "bin/sdp-run", "--", "echo", "--verbose", "--", "x").stdout == "--verbose -- x\n"
+    assert run(RELEASE / "bin/sdp-run", "--strict", "--", "echo", "--verbose", "--", "x").stdout == "--verbose -- x\n"
     assert "No such file" in run(sdp_run, tmp / "missing", status=127).stderr
     assert "which program" in run(sdp_run, status=2).stderr
+
+
+@pytest.mark.local
+@pytest.mark.parametrize("user", ["self", "nobody"])
+def test_a_bare_log_name_is_not_in_the_working_directory(tmp, user):
+    name, prefix = f"libsdp-test-{os.getpid()}.log", as_nobody() if user == "nobody" else []
+    uid = 65534 if prefix else os.geteuid()
+    log = Path(f"/tmp/{name}.{uid}" if uid else f"/var/log/{name}")
+    (tmp / "conf").write_text(f"log min-level 9 destination file {name}\nuse sdp client * *:*")
+    env = {"LIBSDP_CONFIG_FILE": str(tmp / "conf"), "LD_PRELOAD": shutil.copy(LIBSDP, tmp)}
+    curl = [*prefix, "curl", "-s", f"127.0.0.1:{free_port()}"]
+    try:
+        assert run_client(*curl, env=env, cwd=tmp, status=7).stderr == ""
+        assert "cannot connect" in log.read_text() and not (tmp / name).exists()
+        if prefix:
+            # A file that another user put there is not written to.
+            log.unlink()
+            log.touch()
+            log.chmod(0o666)
+            assert "cannot connect" in run_client(*curl, env=env, status=7).stderr and log.read_text() == ""
+    finally:
+        log.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("write, read", [("pwritev2", "preadv2"), ("syscall", "syscall"), ("__write", "__read"), ("aio_write", "aio_read")])
+def test_rarer_ways_to_write_and_read(listener, write, read):
+    with subprocess.Popen([RELEASE / "bin/rare_calls", "echo", f"{HOST}:{listener.getsockname()[1]}", write, read], env=client_env()) as client:
+        with listener.accept()[0] as server:
+            server.sendall(b"hello")
+            assert read_all(server) == b"hello"
+    assert client.returncode == 0
+
+
+def test_a_socket_that_lands_on_a_standard_stream_works_with_stdio(listener):
+    run_client(*python(f"""
+        import ctypes, os, socket
+        os.close(1)
+        assert socket.create_connection({listener.getsockname()}).detach() == 1
+        ctypes.CDLL(None).puts(b"by stdio")"""))
+    assert read_all(listener.accept()[0]) == b"by stdio\n"
+
+
+def test_calls_that_an_older_c_library_lacks():
+    out = run_client(RELEASE / "bin/rare_calls", "newer-calls", env={"LD_PRELOAD": f"{LIBSDP}:{RELEASE}/lib/libolder_c_library.so"}).stdout
+    assert out == "epoll_pwait2 1, close_range 0, closefrom closed, _Fork Function not implemented\n"
+
+
+def test_rdma_core_is_loaded_only_for_a_verbs_socket(listener):
+    out = run_client(*python(f"""
+        import socket
+        def loaded(): return "libibverbs" in open("/proc/self/maps").read()
+        client = socket.socket()
+        print(loaded())
+        client.connect({listener.getsockname()})
+        print(loaded())""")).stdout
+    assert out.split() == ["False", str(TRANSPORT == "verbs")]
+
+
+def test_a_program_keeps_the_libibverbs_that_it_ships(listener, tmp):
+    system = next(line.split()[2] for line in run("ldd", RELEASE / "bin/sdproxy").stdout.splitlines() if "libibverbs" in line)
+    own = shutil.copy(system, tmp)
+    out = run_client(*python(f"""
+        import ctypes, socket
+        ctypes.CDLL("{own}")
+        socket.create_connection({listener.getsockname()}).send(b"x")
+        print(*{{line.split()[-1] for line in open("/proc/self/maps") if "libibverbs.so" in line}})""")).stdout
+    assert out == f"{own}\n" and listener.accept()[0].recv(1) == b"x"

@@ -156,7 +156,7 @@ def serve(tmp):
 
     def start(port, *command):
         with (tmp / "server.log").open("w") as log:
-            started.append(subprocess.Popen([*as_nobody(), *map(str, command)], env=env, stdout=log, stderr=log, cwd=tmp))
+            started.append(subprocess.Popen([*as_nobody(), *map(str, command)], stdin=subprocess.DEVNULL, env=env, stdout=log, stderr=log, cwd=tmp))
         eventually(lambda: any(f":{port} over" in path.read_text() for path in tmp.glob("*.log")))
         assert f":{port:04X} 00000000:0000 0A" not in open("/proc/net/tcp").read()
 
@@ -181,6 +181,29 @@ def test_redis(serve):
     serve.client("redis-benchmark", "-p", port, "-t", "incr", "-n", 20000, "-P", 4, "-q")
     assert serve.client("redis-cli", "-p", port, "bgsave").startswith("Background saving")
     assert serve.client("redis-cli", "-p", port, "get", "counter:__rand_int__") == "20000\n"
+
+
+def test_rsync_to_and_from_its_daemon(serve, nginx, tmp):
+    port = free_port(sdp=True)
+    (tmp / "rsyncd.conf").write_text(f"use chroot = no\nreverse lookup = no\nlog file = {tmp}/rsyncd\n[all]\npath = {tmp}\nread only = no\n")
+    serve.start(port, "rsync", "--daemon", "--no-detach", "--config", tmp / "rsyncd.conf", "--address", HOST, "--port", port)
+    serve.client("rsync", nginx.root / "1m", f"rsync://{HOST}:{port}/all/up")
+    serve.client("rsync", f"rsync://{HOST}:{port}/all/up", tmp / "down")
+    assert sha256(tmp / "down") == sha256(nginx.root / "1m")
+
+
+def test_ssh_and_rsync_through_it(serve, nginx, tmp):
+    """The server is Dropbear, which has no service to install. nss_wrapper gives the user a shell and a home."""
+    port, home, uid = free_port(sdp=True), tmp / "home", 65534 if as_nobody() else os.geteuid()
+    (tmp / "passwd").write_text(f"tester:x:{uid}:{uid}::{home}:/bin/sh\n")
+    (tmp / "group").write_text(f"tester:x:{uid}:\n")
+    serve.env.update(NSS_WRAPPER_PASSWD=str(tmp / "passwd"), NSS_WRAPPER_GROUP=str(tmp / "group"), LD_PRELOAD=serve.env["LD_PRELOAD"] + ":libnss_wrapper.so")
+    serve.client("sh", "-ec", f"umask 77; mkdir -p {home}/.ssh; cd {home}; ssh-keygen -qt ed25519 -N '' -f key; cp key.pub .ssh/authorized_keys; dropbearkey -t ed25519 -f host")
+    serve.start(port, "dropbear", "-FEs", "-r", home / "host", "-P", home / "pid", "-p", f"{HOST}:{port}")
+    ssh = f"ssh -F none -i {home}/key -p {port} -oBatchMode=yes -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
+    assert serve.client(*ssh.split(), f"tester@{HOST}", "echo", "hello") == "hello\n"
+    serve.client("rsync", "-e", ssh, nginx.root / "1m", f"tester@{HOST}:{tmp}/copied")
+    assert sha256(tmp / "copied") == sha256(nginx.root / "1m")
 
 
 @pytest.mark.local

@@ -146,8 +146,8 @@ TEST(Plan, EveryEngineAndDeviceFitsTheLimitTogether) {
     const auto plan = verbs::Plan::make(settings, shared_queue, lockable, devices);
     const std::size_t queues = ((plan.completions + 1) * 64) + (plan.full_size_links * 65536);
     RC_ASSERT(users * (queues + (plan.blocks_max * settings.buffer_bytes)) < lockable);
-    RC_ASSERT(shared_queue ? plan.shared_ring >= 8 && plan.shared_ring + 8 <= plan.blocks_max
-                           : plan.shared_ring == 0);
+    RC_ASSERT((shared_queue ? plan.shared_ring >= 8 && plan.shared_ring + 8 <= plan.blocks_max
+                            : plan.shared_ring == 0));
   }));
 }
 
