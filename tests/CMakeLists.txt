@@ -34,3 +34,4 @@ target_link_libraries(mixer PRIVATE sdp_base Threads::Threads)
 add_library(linted_only OBJECT EXCLUDE_FROM_ALL
   fuzz/http.cpp fuzz/local_ring.cpp fuzz/sdp_hello.cpp fuzz/sdp_message.cpp ../examples/echo/echo.cpp)
 target_link_libraries(linted_only PRIVATE proxy_http)
+set_target_properties(linted_only PROPERTIES UNITY_BUILD OFF)

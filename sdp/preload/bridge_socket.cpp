@@ -15,7 +15,7 @@ int listen_on(Address& address) {
   const int listener = socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (listener < 0) return listener;
   const SocketAddress name = address.to_socket();
-  if (bind(listener, name.get(), name.length) != 0 || listen(listener, 8) != 0) {
+  if (bind(listener, name.get(), name.length) != 0 || ::listen(listener, 8) != 0) {
     close(listener);
     return -1;
   }

@@ -12,8 +12,6 @@ namespace sdp::verbs {
 namespace {
 
 constexpr std::uint32_t kSoftRoceVendor = 0xFFFFFF;
-constexpr std::size_t kCompletionsMin = 255;
-constexpr std::size_t kBlocksLeftForSends = 8;
 constexpr std::uint32_t kInlineStep = 16;
 // Others in this process may unpin memory at any time.
 constexpr auto kRegisterAgainAfter = std::chrono::seconds(1);

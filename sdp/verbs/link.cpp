@@ -9,7 +9,7 @@
 
 namespace sdp::verbs {
 namespace {
-constexpr std::size_t kBatch = 32;
+constexpr std::size_t kSendsAtOnce = 32;
 }  // namespace
 
 Buffer VerbsLink::reserve(std::size_t least, std::size_t most, bool bulk) {
@@ -47,12 +47,13 @@ void VerbsLink::commit(std::size_t count) { newest_->length += static_cast<std::
 
 void VerbsLink::transmit() {
   while (first_unposted_ != nullptr && phase_ <= Phase::Sending) {
-    std::array<ibv_send_wr, kBatch> requests;
-    std::array<ibv_sge, kBatch> parts;
+    std::array<ibv_send_wr, kSendsAtOnce> requests;
+    std::array<ibv_sge, kSendsAtOnce> parts;
     std::uint32_t count = 0;
     bool holds_blocks = false;
     // The last link credit is kept for an update, as the last stream credit is.
-    while (first_unposted_ != nullptr && count < kBatch && (!needs_link_credits_ || link_credits_ > 1)) {
+    while (first_unposted_ != nullptr && count < kSendsAtOnce &&
+           (!needs_link_credits_ || link_credits_ > 1)) {
       Block& block = *std::exchange(first_unposted_, first_unposted_->next);
       --unposted_;
       if (block.length == 0) {

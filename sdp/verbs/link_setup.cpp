@@ -15,7 +15,6 @@ constexpr std::uint8_t kRetryForEver = 7;
 // Not 7, which Soft-RoCE takes to mean for ever here too, so that a dead peer would never be found.
 constexpr std::uint8_t kRetries = 6;
 
-constexpr std::size_t kBlocksLeftForSends = 8;
 constexpr std::uint8_t kDialsMax = 8;
 
 int error_of(const CmEvent& event) {

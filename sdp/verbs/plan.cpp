@@ -8,10 +8,8 @@ namespace {
 // One less than a power of two, because drivers add one and round up.
 constexpr std::size_t kCompletionsWithSharedQueue = 4095;
 constexpr std::size_t kCompletionsWithPrivateRings = 65535;
-constexpr std::size_t kCompletionsMin = 255;
 constexpr std::size_t kCompletionBytes = 64;
 constexpr std::size_t kSendQueueBytes = std::size_t{64} * 1024;
-constexpr std::size_t kBlocksForSends = 8;
 // A smaller share would be of no use, so with very many engines and devices the first ones get this much.
 constexpr std::size_t kShareBlocksMin = 24;
 }  // namespace
@@ -31,7 +29,7 @@ Plan Plan::make(const Settings& settings, bool shared_queue, std::size_t lockabl
   plan.completions = std::min(plan.completions, affordable - 1);
   plan.blocks_max = std::min(plan.blocks_max, share / 4 * 3 / settings.buffer_bytes);
   // Short of memory, the ring takes half of what there is, and leaves the rest for sends.
-  if (plan.shared_ring + kBlocksForSends > plan.blocks_max && shared_queue)
+  if (plan.shared_ring + kBlocksLeftForSends > plan.blocks_max && shared_queue)
     plan.shared_ring = plan.blocks_max / 2;
   plan.full_size_links = share / 8 / kSendQueueBytes;
   if (!shared_queue)

@@ -9,6 +9,10 @@
 
 namespace sdp::verbs {
 
+inline constexpr std::size_t kCompletionsMin = 255;
+// No receive ring may take the last of the pool.
+inline constexpr std::size_t kBlocksLeftForSends = 8;
+
 struct Plan {
   // `lockable` is the process's limit, or SIZE_MAX.
   static Plan make(const Settings& settings, bool shared_queue, std::size_t lockable, std::size_t devices);

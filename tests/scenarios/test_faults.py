@@ -133,7 +133,7 @@ ACROSS = ("--interface", "198.51.100.2")
 def far_proxy(start_proxy):
     """Listens by interface on two devices; clients bound to ACROSS reach it over the veth pair."""
     run(ROOT / "scripts/guest/two-devices")
-    return start_proxy("sdp.keepalive_ms = 500", host="198.51.100.1", listen=["v0", "d0"])
+    return start_proxy("sdp.keepalive_ms = 2000\nsdp.ack_timeout = 17", host="198.51.100.1", listen=["v0", "d0"])
 
 
 @pytest.mark.guest

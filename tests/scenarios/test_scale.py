@@ -9,7 +9,7 @@ import socket
 import threading
 
 import pytest
-from support.env import BUILD, HOST6, IN_GUEST, LIBSDP, RELEASE, SHARED_LINKS, TRANSPORT, as_nobody, client_env, eventually, run, run_client
+from support.env import BUILD, HOST6, IN_GUEST, LIBSDP, RELEASE, SHARED_LINKS, TRANSPORT, as_nobody, client_env, eventually, run, run_client, sized
 from support.load import ab, fetch_on_all, hold
 from support.nginx import sha256
 
@@ -34,6 +34,7 @@ def test_the_command_that_used_to_stop_at_256(start_proxy, nginx):
 def test_5000_at_once_leave_nothing_behind(start_proxy, nginx):
     proxy = start_proxy("upstream.idle_timeout_ms = 200\nhttp.idle_timeout_ms = 900000")
 
+    count = sized(500, 5000)
     counts_pairs = TRANSPORT == "verbs" and IN_GUEST
     pairs_before = counts_pairs and queue_pairs()
 
@@ -45,12 +46,12 @@ def test_5000_at_once_leave_nothing_behind(start_proxy, nginx):
 
     ab(proxy, nginx.url("/1k"), 4, 20, env=client_env(LIBSDP_SHARE_LINKS="0"))  # So that every worker opens the device.
     before = eventually(at_rest)
-    ab(proxy, nginx.url("/1k"), 5000, 5000)
+    ab(proxy, nginx.url("/1k"), count, count)
     eventually(lambda: at_rest() == before)
-    held = hold(proxy, 5000, nginx.url("/cached/10"))
+    held = hold(proxy, count, nginx.url("/cached/10"))
     metrics = proxy.metrics()
     assert metrics("connections", transport=TRANSPORT) == len(held)
-    assert metrics("sdp_links") == (0 if TRANSPORT == "tcp" else 2 if SHARED_LINKS else 5000)
+    assert metrics("sdp_links") == (0 if TRANSPORT == "tcp" else 2 if SHARED_LINKS else count)
     proxy.close_clients()
     eventually(lambda: at_rest() == before)
     if counts_pairs:
@@ -60,7 +61,7 @@ def test_5000_at_once_leave_nothing_behind(start_proxy, nginx):
 @pytest.mark.iwarp
 def test_64_mib_each_way_and_https(proxy, nginx, tmp):
     large, curl = nginx.large_file(), ["curl", "-sSf", "-x", proxy.url]
-    run_client(*curl, nginx.url("/64m"), "-o", tmp / "down")
+    run_client(*curl, nginx.url("/large"), "-o", tmp / "down")
     run_client(*curl, nginx.url("/uploaded"), "-T", large)
     assert sha256(tmp / "down") == sha256(nginx.root / "uploaded") == sha256(large)
     run_client(*curl, f"https://127.0.0.1:{nginx.tls_port}/1m", "--cacert", nginx.certificate, "-o", tmp / "secure")
@@ -123,23 +124,27 @@ def test_a_spent_budget_refuses_the_new_and_keeps_the_old(start_proxy, nginx):
 @pytest.mark.parametrize("direction", ["upload", "download"])
 @pytest.mark.timeout(900)
 def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin, direction):
+    count = sized(250, 2000)
     # A local link that carries one stream has its own rings, which the budget also pays for.
     budget = (128 if SHARED_LINKS or TRANSPORT != "local" else 400) << 20
     # Filling 2,000 emulated queue pairs' rings takes minutes, so there the buffers are small, and the budget with them.
     buffer_bytes = 2048 if IN_GUEST and not SHARED_LINKS else 16384
     budget -= 2000 * 2 * (16384 - buffer_bytes)
+    # The pools and the proxy's own state do not shrink with the count.
+    fixed = 0 if count == 2000 else 16 << 20
+    budget = budget * count // 2000
     proxy = start_proxy(f"sdp.memory_bytes_max = {budget}\nsdp.buffer_bytes = {buffer_bytes}\nhttp.idle_timeout_ms = 900000")
     origin.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     origin.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)  # Or the kernel would buffer megabytes for each.
     nginx.large_file()
     before = proxy.metric("process_resident_memory_bytes")
-    clients = hold(proxy, 2000)
+    clients = hold(proxy, count)
     for client in clients:
         client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
         if direction == "upload":
             client.request("POST", origin.url(), {"Content-Length": 1 << 30}, None)
         else:
-            client.get(f"http://127.0.0.1:{nginx.small_buffer_port}/64m")
+            client.get(f"http://127.0.0.1:{nginx.small_buffer_port}/large")
         client.socket.setblocking(False)
     block, progress = bytes(1 << 16), []
 
@@ -150,13 +155,13 @@ def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin,
                     pass
         rows = proxy.connections()
         progress.append(sum(row["bytes_sent"] + row["bytes_received"] for row in rows))
-        return sum(row["state"] == "busy" for row in rows) == 2000 and progress[-3:] == progress[-1:] * 3
+        return sum(row["state"] == "busy" for row in rows) == count and progress[-3:] == progress[-1:] * 3
 
     eventually(stalled, 600)
     metrics = proxy.metrics()
-    assert metrics("process_resident_memory_bytes") - before < budget and metrics("budget_reserved_bytes") <= budget
+    assert metrics("process_resident_memory_bytes") - before < budget + fixed and metrics("budget_reserved_bytes") <= budget
     if TRANSPORT != "tcp":
-        assert metrics("sdp_credit_stalls_total") >= 2000 if direction == "download" else metrics("connections_by_ring_used_sum") >= 2000
+        assert metrics("sdp_credit_stalls_total") >= count if direction == "download" else metrics("connections_by_ring_used_sum") >= count
     assert proxy.get(nginx.url("/1k")).message().status == 200
     for client in clients:
         client.reset()
@@ -166,22 +171,23 @@ def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin,
 def test_a_request_in_the_steady_state_allocates_nothing(start_proxy, nginx):
     # Side by side, because the watch for RDMA devices allocates as time passes.
     quiet, busy = (start_proxy(workers=1, env={"LD_PRELOAD": "libmemusage.so"}) for _ in range(2))
+    more = sized(400, 2000)
     for path in ["/1k", "/cached/1k"]:
         ab(quiet, nginx.url(path), 1, 100, "-k")
-        ab(busy, nginx.url(path), 1, 2100, "-k")
+        ab(busy, nginx.url(path), 1, 100 + more, "-k")
 
     def allocations(proxy):
         proxy.process.terminate()
         proxy.process.wait()
         return int(re.search(r" malloc\|\S* +(\d+)", proxy.log())[1])
 
-    assert allocations(busy) - allocations(quiet) < 500, "one for each request, on either path, would be 2,000"
+    assert allocations(busy) - allocations(quiet) < more / 4, f"one for each request, on either path, would be {more}"
 
 
 @pytest.mark.iwarp
 def test_mixed_sizes_with_random_aborts_lose_no_byte_and_no_buffer(start_proxy, nginx):
     proxy = start_proxy()
-    counts = json.loads(run_client(RELEASE / "bin/mixer", proxy.endpoint, nginx.endpoint, 10 if IN_GUEST else 3, 4, 4, 20).stdout)
+    counts = json.loads(run_client(RELEASE / "bin/mixer", proxy.endpoint, nginx.endpoint, sized(5, 10) if IN_GUEST else 3, 4, 4, 20).stdout)
     assert counts["failed"] == 0 and min(counts["bulk"], counts["small"], counts["aborted"]) > 0
     for name, labels in [("connections", {}), ("sdp_memory_bytes", {"state": "held"}), ("budget_reserved_bytes", {}), ("sdp_protocol_errors_total", {})]:
         proxy.await_metric(name, 0, **labels)

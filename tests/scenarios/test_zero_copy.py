@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.env import PATIENCE, PINS_FREELY, RELEASE, client_env, eventually, run, run_client
+from support.env import PATIENCE, PINS_FREELY, RELEASE, client_env, eventually, run, run_client, sized
 from support.nginx import PATTERN
 
 pytestmark = [pytest.mark.verbs, pytest.mark.plain, pytest.mark.skipif(not PINS_FREELY, reason="zero copy needs ulimit -l unlimited")]
@@ -58,7 +58,7 @@ def test_closing_during_reads_spares_the_other_streams(start_proxy, nginx):
 
 def test_mixed_sizes_with_random_aborts(start_proxy, nginx):
     proxy = start_proxy(ON)
-    counts = json.loads(run_client(RELEASE / "bin/mixer", proxy.endpoint, f"{nginx.endpoint}/cached", 8, 4, 2, 30).stdout)
+    counts = json.loads(run_client(RELEASE / "bin/mixer", proxy.endpoint, f"{nginx.endpoint}/cached", sized(5, 8), 4, 2, 30).stdout)
     assert counts["failed"] == 0 and min(counts["bulk"], counts["small"], counts["aborted"]) > 0
     assert proxy.metric("sdp_zero_copy_bytes_total") > 0
     assert_all_returned(proxy)

@@ -26,6 +26,11 @@ _sdp_ports = itertools.count(20000 + os.getpid() % 20 * 400)
 _tcp_ports = itertools.count(10000 + os.getpid() % 20 * 400)
 
 
+def sized(small, full):
+    """A case that is slow only through its size runs small under emulation, but for `scripts/test long`."""
+    return small if IN_GUEST and not os.environ.get("FULL_SIZE") else full
+
+
 def free_port(sdp=False):
     for port in _sdp_ports if sdp else _tcp_ports:
         with socket.socket() as probe:

@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .env import accepts_tcp, eventually, free_port, run
+from .env import accepts_tcp, eventually, free_port, run, sized
 
 PATTERN = bytes(range(251)) * 4200
 
@@ -57,7 +57,7 @@ class Nginx:
         return f"http://{self.endpoint}{path}"
 
     def large_file(self):
-        path = self.root / "64m"
+        path = self.root / "large"
         if not path.exists():
-            path.write_bytes(b"".join(index.to_bytes(4) + block for block in [os.urandom((1 << 18) - 4)] for index in range(256)))
+            path.write_bytes(b"".join(index.to_bytes(4) + block for block in [os.urandom((1 << 18) - 4)] for index in range(sized(32, 256))))
         return path
