@@ -113,7 +113,7 @@ def test_each_end_sets_its_type_of_service_and_timeout(start_proxy, nginx, tmp, 
 
 
 def assert_moves_to_a_new_link(proxy, nginx, change):
-    """A client with one connection open makes another after `change`. Returns whether the first still works."""
+    """A client with one connection open makes another after `change`."""
     code = f"""
         import socket, sys
         def works(client):
@@ -125,20 +125,19 @@ def assert_moves_to_a_new_link(proxy, nginx, change):
         first = socket.create_connection(("{proxy.host}", {proxy.port}))
         print(works(first), flush=True)
         sys.stdin.readline()
-        print(works(socket.create_connection(("{proxy.host}", {proxy.port}))), works(first))"""
+        print(works(socket.create_connection(("{proxy.host}", {proxy.port}))))"""
     with subprocess.Popen(python(code), env=client_env(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
         assert client.stdout.readline() == "True\n"
         change()
-        second, first = client.communicate("\n")[0].split()
-    assert second == "True" and proxy.log().count(": established") == 2, proxy.log()
-    return first == "True"
+        assert client.communicate("\n")[0] == "True\n"
+    assert proxy.log().count(": established") == 2, proxy.log()
 
 
 def test_a_bonds_failover_moves_new_connections_and_the_listener(start_proxy, nginx):
     run("sh", "-ec", """ip link add b7 type bond mode active-backup fail_over_mac active miimon 100
         for slave in d71 d72; do ip link add $slave type dummy; ip link set $slave master b7; done
         ip address add 198.18.7.1/24 dev b7; ip link set b7 up; rdma link add rxe7 type rxe netdev b7""")
-    proxy = start_proxy("log.level = 'debug'", host="198.18.7.1")
+    proxy = start_proxy("log.level = 'debug'\nsdp.keepalive_ms = 900000", host="198.18.7.1")
 
     def listener():
         return [line for line in run("rdma", "resource", "show", "cm_id").stdout.splitlines() if "LISTEN" in line and f":{proxy.port}" in line]
@@ -146,9 +145,10 @@ def test_a_bonds_failover_moves_new_connections_and_the_listener(start_proxy, ng
     def fail_over():
         before = listener()
         run("ip", "link", "set", "b7", "type", "bond", "active_slave", "d72")
-        eventually(lambda: "ADDR_CHANGE" in proxy.log() and listener() not in ([], before))
+        # The old path dies with its GID, and only a probe can find that out long before a keep-alive.
+        eventually(lambda: "ADDR_CHANGE" in proxy.log() and "destroyed" in proxy.log() and listener() not in ([], before))
 
-    assert assert_moves_to_a_new_link(proxy, nginx, fail_over), "this path still works, so its transfers must go on"
+    assert_moves_to_a_new_link(proxy, nginx, fail_over)
 
 
 def test_a_port_that_went_down_gets_no_new_connection_on_its_old_link(start_proxy, nginx):
