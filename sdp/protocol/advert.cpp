@@ -11,82 +11,75 @@ using wire::Mid;
 
 void Advert::cancel() {
   if (ended()) return;
-  must_cancel_ = true;
-  link_->mark_dirty();
+  progress_->must_cancel = true;
+  progress_->carrier->mark_dirty();
 }
 
 void Advert::revoke() {
-  if (!ended()) link_->close(ETIMEDOUT);
+  if (!ended()) progress_->carrier->link().close(ETIMEDOUT);
 }
 
 std::shared_ptr<Advert> Adverts::start(Stream& stream, Bytes bytes, std::shared_ptr<const void> owner) {
   bytes = bytes.substr(0, Advert::kBytesMax);
-  Budget& budget = link_.hub_.budget;
   if (open_.size() == kCountMax) return nullptr;
   // Room first: a window must not close before the device has opened it.
-  const Buffer room = link_.reserve_control(sizeof(wire::SrcAvail));
-  if (room.data() == nullptr || !budget.grow(bytes.size())) return nullptr;
-  Window window = link_.expose(bytes);
+  const Buffer room = carrier_.reserve_control(sizeof(wire::SrcAvail));
+  if (room.data() == nullptr || !hub_.budget.grow(bytes.size())) return nullptr;
+  Window window = carrier_.expose(bytes);
   if (!window.handle) {
-    budget.release(bytes.size());
+    hub_.budget.release(bytes.size());
     return nullptr;
   }
-  auto advert = open_.emplace_back(std::make_shared<Advert>());
-  advert->link_ = &link_;
-  advert->owner_ = std::move(owner);
-  advert->window_ = std::move(window);
-  advert->stream_ = stream.id_;
-  advert->length_ = static_cast<std::uint32_t>(bytes.size());
-
-  const wire::SrcAvail body{advert->length_, advert->window_.key,
-                            reinterpret_cast<std::uintptr_t>(bytes.data())};
+  const auto length = static_cast<std::uint32_t>(bytes.size());
+  const wire::SrcAvail body{length, window.key, reinterpret_cast<std::uintptr_t>(bytes.data())};
   wire::bytes_of(body).copy(room.data(), sizeof body);
-  wire::Header header{.mid = Mid::SrcAvail};
-  stream.credits_.stamp(header, Credits::Kind::Payload, 1, stream.room());
-  link_.commit_frame(stream.id_, header, sizeof body);
-  stream.advertising_ = true;
-  return advert;
+  carrier_.commit_frame(stream.id(), stream.begin_advert(), sizeof body);
+  auto progress = std::make_shared<Advert::Progress>(Advert::Progress{.carrier = &carrier_});
+  open_.push_back({progress, std::move(owner), std::move(window), stream.id(), length});
+  return std::make_shared<Advert>(std::move(progress));
 }
 
 bool Adverts::on_answer(const wire::Frame& frame) {
-  const auto found = std::ranges::find(open_, frame.stream, &Advert::stream_);
-  if (found == open_.end()) return false;
-  Advert& advert = **found;
+  const auto advert = std::ranges::find(open_, frame.stream, &Open::stream);
+  if (advert == open_.end()) return false;
   const bool declined = frame.header.mid == Mid::SendSm;
   if (declined) {
-    ++link_.hub_.counters.adverts_declined;
+    ++hub_.counters.adverts_declined;
   } else {
+    std::uint32_t& taken = advert->progress->taken;
     const auto count = wire::load<wire::U32>(frame.body);
-    if (!count || *count > advert.length_ - advert.taken_) return false;
-    advert.taken_ += *count;
-    link_.hub_.counters.zero_copy_bytes_sent += *count;
-    if (advert.taken_ < advert.length_) return true;
+    if (!count || *count > advert->length - taken) return false;
+    taken += *count;
+    hub_.counters.zero_copy_bytes_sent += *count;
+    if (taken < advert->length) return true;
   }
-  if (Stream* stream = link_.find(frame.stream)) stream->on_advert_ended(declined);
-  end(advert);
-  open_.erase(found);
+  if (Stream* stream = carrier_.find(frame.stream)) stream->on_advert_ended(declined);
+  end(*advert);
+  open_.erase(advert);
   return true;
 }
 
 bool Adverts::send_due() {
-  for (const auto& advert : open_) {
-    if (!advert->must_cancel_) continue;
-    const Link::Sent sent = link_.send_notice(advert->stream_, Mid::SrcAvailCancel, {});
-    if (sent == Link::Sent::NoRoom) return false;
-    advert->must_cancel_ = sent != Link::Sent::Yes;
+  using Sent = ZeroCopyCarrier::Sent;
+  for (const Open& advert : open_) {
+    if (!advert.progress->must_cancel) continue;
+    const Sent sent = carrier_.send_notice(advert.stream, Mid::SrcAvailCancel, {});
+    if (sent == Sent::NoRoom) return false;
+    advert.progress->must_cancel = sent != Sent::Yes;
   }
   return true;
 }
 
-void Adverts::end(Advert& advert) {
-  link_.hub_.budget.release(advert.length_);
-  advert.window_ = {};
-  advert.owner_.reset();
-  advert.link_ = nullptr;
+void Adverts::end(Open& advert) {
+  hub_.budget.release(advert.length);
+  advert.window = {};  // Before the bytes can be freed.
+  advert.owner.reset();
+  advert.progress->carrier = nullptr;
 }
 
 void Adverts::clear() {
-  for (const auto& advert : std::exchange(open_, {})) end(*advert);
+  for (Open& advert : open_) end(advert);
+  open_.clear();
 }
 
 }  // namespace sdp

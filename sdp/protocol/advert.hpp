@@ -7,42 +7,34 @@
 #include <memory>
 #include <vector>
 
-#include "sdp/base/pinned.hpp"
-#include "sdp/protocol/wire.hpp"
+#include "sdp/protocol/carrier.hpp"
 
 namespace sdp {
 
-class Link;
-class Stream;
-
-// One peer's right to read some bytes. Destroying the handle withdraws it.
-struct Window {
-  std::shared_ptr<void> handle;
-  std::uint32_t key = 0;
-};
+class Hub;
 
 class Advert : Pinned {
  public:
   static constexpr std::size_t kBytesMax = std::size_t{4} * 1024 * 1024;
 
+  // Shared with the link, which updates it as answers come.
+  struct Progress {
+    ZeroCopyCarrier* carrier = nullptr;  // Null once it has ended.
+    std::uint32_t taken = 0;
+    bool must_cancel = false;
+  };
+  explicit Advert(std::shared_ptr<Progress> progress) : progress_(std::move(progress)) {}
+
   // The peer can no longer read the bytes. What it did not take has not been written.
-  [[nodiscard]] bool ended() const { return link_ == nullptr; }
-  [[nodiscard]] std::size_t taken() const { return taken_; }
+  [[nodiscard]] bool ended() const { return progress_->carrier == nullptr; }
+  [[nodiscard]] std::size_t taken() const { return progress_->taken; }
   // Asks the peer to stop. The advert ends when it answers.
   void cancel();
   // Ends it now, at the price of the link.
   void revoke();
 
  private:
-  friend class Adverts;
-
-  Link* link_ = nullptr;
-  std::shared_ptr<const void> owner_;
-  Window window_;
-  std::uint32_t stream_ = 0;
-  std::uint32_t length_ = 0;
-  std::uint32_t taken_ = 0;
-  bool must_cancel_ = false;
+  std::shared_ptr<Progress> progress_;
 };
 
 // Those of one link that await their answer.
@@ -50,7 +42,7 @@ class Adverts {
  public:
   static constexpr std::size_t kCountMax = 16;
 
-  explicit Adverts(Link& link) : link_(link) {}
+  Adverts(ZeroCopyCarrier& carrier, Hub& hub) : carrier_(carrier), hub_(hub) {}
 
   // Null if the link, the device or the budget cannot do it now.
   std::shared_ptr<Advert> start(Stream& stream, Bytes bytes, std::shared_ptr<const void> owner);
@@ -61,10 +53,18 @@ class Adverts {
   void clear();
 
  private:
-  void end(Advert& advert);
+  struct Open {
+    std::shared_ptr<Advert::Progress> progress;
+    std::shared_ptr<const void> owner;
+    Window window;
+    std::uint32_t stream;
+    std::uint32_t length;
+  };
+  void end(Open& advert);
 
-  Link& link_;
-  std::vector<std::shared_ptr<Advert>> open_;
+  ZeroCopyCarrier& carrier_;
+  Hub& hub_;
+  std::vector<Open> open_;
 };
 
 }  // namespace sdp

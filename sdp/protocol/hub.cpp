@@ -19,12 +19,7 @@ void Hub::close_links() {
 
 bool Hub::dispatch() {
   if (ready.empty()) return false;
-  while (Stream* stream = ready.dequeue()) {
-    const unsigned events = std::exchange(stream->events_, 0);
-    // The line must move on even if this one writes nothing.
-    if (stream->called_ && stream->link_ != nullptr) stream->link_->mark_dirty();
-    if (stream->observer_ != nullptr) stream->observer_->on_stream_events(events);
-  }
+  while (Stream* stream = ready.dequeue()) stream->deliver_events();
   return true;
 }
 
@@ -54,13 +49,7 @@ void Hub::tick() {
 }
 
 void Hub::retune() {
-  for (Link& link : links) {
-    link.for_each_stream([](Stream& stream) {
-      stream.set_depth(stream.depth_);
-      stream.credits_.on_room_changed();
-      stream.send_later();
-    });
-  }
+  for (Link& link : links) link.retune();
   wake_by(now);
 }
 

@@ -84,25 +84,22 @@ bool Link::can_open() const {
 }
 
 void Link::open(Stream& stream) {
-  if (!stream.attach(*this, 0)) return stream.fail(ENOBUFS);
+  if (!stream.attach(*this, shared() ? promised_ + 1 : 0, shared())) return stream.fail(ENOBUFS);
   stream.notify(Stream::kWritable);
   if (!shared()) {
     only_ = &stream;
     return;
   }
-  stream.id_ = ++promised_;
-  streams_.emplace(stream.id_, &stream);
-  stream.must_open_ = true;
+  streams_.emplace(++promised_, &stream);
   mark_dirty(stream);
   if (promised_ >= kStreamsOnLinkMax) retire();
 }
 
 bool Link::send_open(Stream& stream) {
   // Numbers must rise on the wire, so streams that were opened earlier are announced first.
-  while (last_id_ < stream.id_) {
-    const auto found = streams_.find(last_id_ + 1);
-    if (found != streams_.end()) {
-      const wire::U16 port = found->second->client_port_;
+  while (last_id_ < stream.id()) {
+    if (const Stream* earlier = find(last_id_ + 1)) {
+      const wire::U16 port = earlier->client_port();
       if (!send_link_frame(last_id_ + 1, Mid::Open, wire::bytes_of(port))) return false;
     }
     ++last_id_;
@@ -131,14 +128,14 @@ void Link::close(int error) {
   state_ = State::Closed;
   // A peer that said DisConn on every stream and then left has not failed.
   bool cut = false;
-  for_each_stream([&cut](const Stream& stream) { cut |= !stream.peer_finished_; });
+  for_each_stream([&cut](const Stream& stream) { cut |= !stream.peer_finished(); });
   if (cut && error != 0 && error != ECONNABORTED) ++hub_.counters.link_failures;
   trace(error == 0 || (opened_ && !cut) ? "closed" : std::strerror(error));
   const auto streams = std::exchange(streams_, {});
   const int stream_error = error != 0 ? error : ECONNRESET;
   // As in TCP, a peer that said DisConn and then left is an error only to one who writes to it.
   const auto end = [stream_error](Stream& stream) {
-    const bool clean = stream.peer_finished_ && (stream.finished_ || stream_error == ECONNRESET);
+    const bool clean = stream.peer_finished() && (stream.finished() || stream_error == ECONNRESET);
     stream.detach(clean ? 0 : stream_error);
   };
   for (const auto& entry : streams) end(*entry.second);
@@ -163,7 +160,7 @@ std::size_t Link::memory_share_bytes() const {
 }
 
 bool Link::is_flushed() const {
-  const bool must_finish = only_ != nullptr && only_->shut_down_ && !only_->finished_;
+  const bool must_finish = only_ != nullptr && only_->must_finish();
   return !sends_pending() && (is_closed() || (dirty_streams_.empty() && resets_.empty() && !must_finish));
 }
 
@@ -171,7 +168,7 @@ Buffer Link::reserve_payload(Stream& stream, std::size_t wanted) {
   const std::size_t prefix = prefix_bytes();
   wanted = std::min<std::size_t>(wanted, shared() ? kFrameBytesMax : terms_.unit);
   const bool bulk = wanted > kSmallFrameBytes;
-  if (auto& ahead = lines_[bulk ? 1 : 0].streams; !ahead.empty() && !stream.called_) {
+  if (auto& ahead = lines_[bulk ? 1 : 0].streams; !ahead.empty() && !stream.called()) {
     ahead.enqueue(stream);
     return {};
   }
@@ -181,7 +178,7 @@ Buffer Link::reserve_payload(Stream& stream, std::size_t wanted) {
     wait_for_room(stream, bulk);
     return {};
   }
-  stream.called_ = false;
+  stream.set_called(false);
   frame_ = room.data();
   return room.subspan(prefix);
 }
@@ -212,12 +209,7 @@ bool Link::send_link_frame(std::uint32_t stream, Mid mid, Bytes body) {
 
 Link::Sent Link::send_notice(std::uint32_t stream, Mid mid, Bytes body) {
   if (shared()) return send_link_frame(stream, mid, body) ? Sent::Yes : Sent::NoRoom;
-  if (only_->credits_.can_send_control())
-    return only_->send_control(mid, Credits::Kind::Control, body) ? Sent::Yes : Sent::NoRoom;
-  // A peer whose ring is full grants only to one that has no credit at all, so we spend the last.
-  const bool asked =
-      only_->credits_.available() == 0 || only_->send_control(Mid::Data, Credits::Kind::Update);
-  return asked ? Sent::NoCredit : Sent::NoRoom;
+  return only_->send_notice(mid, body);
 }
 
 void Link::mark_dirty() {
@@ -239,8 +231,8 @@ void Link::wait_for_room(Stream& stream, bool bulk) {
   line.blocked = true;
   if (stream.turn_hook.is_linked()) return;
   // One that was called for nothing keeps its place.
-  stream.called_ ? line.streams.push_front(stream) : line.streams.push_back(stream);
-  stream.called_ = false;
+  line.streams.insert(stream.called() ? line.streams.begin() : line.streams.end(), stream);
+  stream.set_called(false);
 }
 
 // A few at a time, because waking thousands for the room of a hundred costs more than the sending.
@@ -248,7 +240,7 @@ void Link::call_next_in_line() {
   for (Line& line : lines_) {
     for (int count = 0; count < kCalledAtOnce && !line.blocked && !line.streams.empty(); ++count) {
       Stream& stream = *line.streams.dequeue();
-      stream.called_ = true;
+      stream.set_called(true);
       stream.notify(Stream::kWritable);
     }
   }
@@ -256,16 +248,13 @@ void Link::call_next_in_line() {
 
 void Link::reset(Stream& stream, Mid mid, int error) {
   if (shared()) {
-    const std::uint32_t id = stream.id_;
+    const std::uint32_t id = stream.id();
     // If Open cannot be sent, the server never learns of the stream, and ignores the reset.
-    if (stream.must_open_) static_cast<void>(send_open(stream));
+    if (stream.must_open()) static_cast<void>(send_open(stream));
     remove(stream, error);
     return queue_reset(id, mid);
   }
-  // Without a credit for AbortConn, the disconnect alone tells the peer the same.
-  if (stream.credits_.can_send_control()) {
-    static_cast<void>(stream.send_control(Mid::AbortConn, Credits::Kind::Control));
-  }
+  stream.send_abort();
   remove(stream, error);
 }
 
@@ -282,8 +271,8 @@ void Link::remove(Stream& stream, int error) {
     stream.detach(error);
     return close(0);
   }
-  streams_.erase(stream.id_);
-  if (stream.called_ || stream.pulling_) mark_dirty();
+  streams_.erase(stream.id());
+  if (stream.called() || stream.pulling()) mark_dirty();
   stream.detach(error);
   if (!streams_.empty()) return;
   since_ = hub_.now;
@@ -328,10 +317,14 @@ void Link::flush() {
   call_next_in_line();
 }
 
+void Link::retune() {
+  for_each_stream([](Stream& stream) { stream.retune(); });
+}
+
 TimePoint Link::expiry() const {
   if (state_ == State::Connecting) return since_ + hub_.settings.handshake_timeout;
   if (is_closed() || !streams_.empty()) return kNever;
-  if (only_ != nullptr) return only_->released_ ? since_ + kLinger : kNever;
+  if (only_ != nullptr) return only_->released() ? since_ + kLinger : kNever;
   return since_ + (client_ ? hub_.settings.link_idle : Duration(kServerLinkIdle));
 }
 

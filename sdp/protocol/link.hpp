@@ -34,26 +34,17 @@ class LinkOwner {
   ~LinkOwner() = default;
 };
 
-class Link : Pinned {
+class Link : ZeroCopyCarrier {
  public:
   static constexpr std::uint32_t kAllowance = 4096;
 
-  // What the two greetings came to.
-  struct Terms {
-    std::uint32_t unit = 0;  // Payload bytes for one credit.
-    std::uint32_t first_sequence = 0;
-    std::uint16_t own_ring = 0;
-    std::uint16_t peer_ring = 0;
-    std::uint16_t links_max = 1;
-    bool shared = false;
-    bool peer_pulls = false;
-  };
+  using Terms = LinkTerms;
 
   virtual ~Link();
 
   [[nodiscard]] Transport transport() const { return transport_; }
-  [[nodiscard]] const Terms& terms() const { return terms_; }
-  [[nodiscard]] bool shared() const { return terms_.shared; }
+  using ZeroCopyCarrier::shared;
+  using ZeroCopyCarrier::terms;
   [[nodiscard]] bool is_client() const { return client_; }
   [[nodiscard]] bool is_open() const { return state_ == State::Open; }
   [[nodiscard]] bool is_closed() const { return state_ == State::Closed; }
@@ -79,6 +70,14 @@ class Link : Pinned {
   void close(int error);
   void trace(const char* event) const;
 
+  // For the hub, which owns it.
+  void flush();
+  // Does what has come due, and returns when it next needs a call.
+  TimePoint tick();
+  void retune();
+  // Closed, and safe to destroy.
+  [[nodiscard]] virtual bool done() const { return is_closed(); }
+
   Acceptor* acceptor = nullptr;
   LinkOwner* dialer = nullptr;
   ListHook member_hook;
@@ -97,16 +96,12 @@ class Link : Pinned {
   virtual void disconnect(bool orderly) = 0;
   // The fabric's own timers. Returns when it next needs a call.
   virtual TimePoint on_tick() { return kNever; }
-  // Closed, and safe to destroy.
-  [[nodiscard]] virtual bool done() const { return is_closed(); }
   [[nodiscard]] virtual bool sends_pending() const { return false; }
-  // Each credit needs a posted buffer of its own, so the ring cannot grow.
-  [[nodiscard]] virtual bool ring_fixed() const { return false; }
+  [[nodiscard]] bool ring_fixed() const override { return false; }
   [[nodiscard]] virtual std::size_t fabric_memory_bytes() const = 0;
-  // Lets this link's peer, and no other, read `bytes`, from the next send on. No handle if it cannot.
-  virtual Window expose(Bytes /*bytes*/) { return {}; }
-  // Starts reading the peer's memory, and returns how many bytes will come to on_pulled(), all in one go.
-  virtual std::uint32_t pull(const wire::SrcAvail& /*from*/) { return 0; }
+  Window expose(Bytes /*bytes*/) override { return {}; }
+  // The bytes go to on_pulled().
+  std::uint32_t pull(const wire::SrcAvail& /*from*/) override { return 0; }
 
   // Our greeting. A server passes the Hello that it answers.
   [[nodiscard]] wire::Greeting greeting(const wire::Greeting* hello) const;
@@ -121,20 +116,14 @@ class Link : Pinned {
   // Even small replies are waiting for room. A server then does best to leave new requests where they are.
   [[nodiscard]] bool congested() const { return !client_ && !lines_[0].streams.empty(); }
   void on_protocol_error(const char* what);
-  void mark_dirty();
+  void mark_dirty() final;
 
   Hub& hub_;
   Address peer_;
   Address own_;
-  Terms terms_;
+  using ZeroCopyCarrier::terms_;
 
  private:
-  friend class Advert;
-  friend class Adverts;
-  friend class Hub;
-  friend class Pulls;
-  friend class Stream;
-  enum class Sent : std::uint8_t { Yes, NoCredit, NoRoom };
   enum class State : std::uint8_t { Connecting, Open, Closed };
   // Streams that wait to write, served in order so that none starves.
   struct Line {
@@ -149,26 +138,28 @@ class Link : Pinned {
   [[nodiscard]] std::size_t prefix_bytes() const {
     return sizeof(wire::Header) + (shared() ? wire::kStreamIdBytes : 0);
   }
-  Buffer reserve_payload(Stream& stream, std::size_t wanted);
-  Buffer reserve_control(std::size_t body_bytes);
-  void commit_frame(std::uint32_t stream, wire::Header header, std::size_t body_bytes);
+  Link& link() final { return *this; }
+  Buffer reserve_payload(Stream& stream, std::size_t wanted) final;
+  Buffer reserve_control(std::size_t body_bytes) final;
+  void commit_frame(std::uint32_t stream, wire::Header header, std::size_t body_bytes) final;
+  bool send_open(Stream& stream) final;
+  void wait_for_room(Stream& stream, bool bulk) final;
+  std::shared_ptr<Advert> advertise(Stream& stream, Bytes bytes, std::shared_ptr<const void> owner) final {
+    return adverts_.start(stream, bytes, std::move(owner));
+  }
+  void mark_dirty(Stream& stream) final;
+  void reset(Stream& stream, wire::Mid mid, int error) final;
+  void remove(Stream& stream, int error) final;
+  void on_released() final;
+  [[nodiscard]] Stream* find(std::uint32_t id) const final;
+  Sent send_notice(std::uint32_t stream, wire::Mid mid, Bytes body) final;
+
   [[nodiscard]] bool send_link_frame(std::uint32_t stream, wire::Mid mid, Bytes body);
-  [[nodiscard]] bool send_open(Stream& stream);
-  Sent send_notice(std::uint32_t stream, wire::Mid mid, Bytes body);
-  // After the fabric had no room for the stream.
-  void wait_for_room(Stream& stream, bool bulk);
   void call_next_in_line();
-  void mark_dirty(Stream& stream);
-  void reset(Stream& stream, wire::Mid mid, int error);
   void queue_reset(std::uint32_t stream, wire::Mid mid);
-  void remove(Stream& stream, int error);
-  void on_released();
-  void flush();
   [[nodiscard]] bool send_due();
-  TimePoint tick();
   [[nodiscard]] TimePoint expiry() const;
 
-  [[nodiscard]] Stream* find(std::uint32_t id) const;
   void route(const wire::Frame& frame);
   // False on the peer's mistake.
   [[nodiscard]] bool on_zero_copy(const wire::Frame& frame);
@@ -187,8 +178,8 @@ class Link : Pinned {
   std::array<Line, 2> lines_;  // Small frames, then bulk.
   List<Stream, &Stream::dirty_hook> dirty_streams_;
   std::vector<Reset> resets_;
-  Adverts adverts_{*this};
-  Pulls pulls_{*this};
+  Adverts adverts_{*this, hub_};
+  Pulls pulls_{*this, hub_};
   char* frame_ = nullptr;  // Where the frame last reserved begins.
   TimePoint since_;        // Start of the present wait: for the handshake, a stream, or the peer's DisConn.
   std::uint32_t last_id_ = 0;   // Streams are numbered from 1, in the order that they open.

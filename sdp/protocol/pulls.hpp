@@ -1,25 +1,24 @@
 // Zero copy, the receiver's half: the peer's adverts, read a batch at a time as their readers catch up.
 //
 // An advert is never left waiting. If its reader is slow or gone, or memory is short, SendSm hands the rest
-// back, so a writer is held up no longer than its credits would hold it.
+// back, so a slow reader holds a writer up for a tenth of a second at most.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "sdp/base/clock.hpp"
-#include "sdp/protocol/wire.hpp"
+#include "sdp/protocol/carrier.hpp"
 
 namespace sdp {
 
-class Link;
+class Hub;
 
 class Pulls {
  public:
   // Buffers read at once. The budget pays for them on top of the ring, whose credits cannot be taken back.
   static constexpr std::uint32_t kBatch = 16;
 
-  explicit Pulls(Link& link) : link_(link) {}
+  Pulls(ZeroCopyCarrier& carrier, Hub& hub) : carrier_(carrier), hub_(hub) {}
 
   // False on the peer's mistake.
   [[nodiscard]] bool on_advert(const wire::Frame& frame);
@@ -42,8 +41,10 @@ class Pulls {
   };
 
   void advance(Pull& pull);
+  ZeroCopyCarrier::Sent answer(Pull& pull);
 
-  Link& link_;
+  ZeroCopyCarrier& carrier_;
+  Hub& hub_;
   std::vector<Pull> pulls_;  // In the order of their turns.
   std::uint32_t paid_ = 0;   // Credits' worth of the batch under way; 0 if there is none.
 };

@@ -22,11 +22,12 @@ Stream::~Stream() {
   if (charged_ != 0) hub_.budget.release(ring_bytes(charged_, unit_));
 }
 
-bool Stream::attach(Link& link, std::uint32_t id) {
-  const Link::Terms& terms = link.terms();
+bool Stream::attach(StreamCarrier& carrier, std::uint32_t id, bool must_open) {
+  const LinkTerms& terms = carrier.terms();
   if (!hub_.budget.reserve(ring_bytes(terms.own_ring, terms.unit))) return false;
   turn_hook.unlink();
-  link_ = &link;
+  carrier_ = &carrier;
+  must_open_ = must_open;
   id_ = id;
   unit_ = terms.unit;
   charged_ = depth_ = terms.own_ring;
@@ -37,7 +38,7 @@ bool Stream::attach(Link& link, std::uint32_t id) {
 }
 
 void Stream::detach(int error) {
-  link_ = nullptr;
+  carrier_ = nullptr;
   dirty_hook.unlink();
   grown_hook.unlink();
   if (released_) {
@@ -57,7 +58,7 @@ void Stream::release() {
   if (unread() > 0) abort();
   observer_ = nullptr;
   ready_hook.unlink();
-  if (link_ == nullptr) {
+  if (carrier_ == nullptr) {
     delete this;
     return;
   }
@@ -65,7 +66,7 @@ void Stream::release() {
   turn_hook.unlink();
   wants_credit_ = false;
   shutdown();
-  link_->on_released();
+  carrier_->on_released();
 }
 
 void Stream::notify(unsigned events) {
@@ -74,18 +75,26 @@ void Stream::notify(unsigned events) {
   hub_.ready.enqueue(*this);
 }
 
+void Stream::deliver_events() {
+  const unsigned events = std::exchange(events_, 0);
+  // The line must move on even if this one writes nothing.
+  if (called_ && carrier_ != nullptr) carrier_->mark_dirty();
+  if (observer_ != nullptr) observer_->on_stream_events(events);
+}
+
 Address Stream::peer_address() const {
-  return link_->is_client() ? link_->peer_address() : link_->peer_address().with_port(client_port_);
+  return link()->is_client() ? link()->peer_address() : link()->peer_address().with_port(client_port_);
 }
 
 Address Stream::own_address() const {
   // A queue pair of its own has a real port, which is the one that the server sees.
-  const bool labelled = link_->is_client() && (link_->shared() || link_->transport() == Transport::Local);
-  return labelled ? link_->own_address().with_port(client_port_) : link_->own_address();
+  const bool labelled =
+      link()->is_client() && (carrier_->shared() || link()->transport() == Transport::Local);
+  return labelled ? link()->own_address().with_port(client_port_) : link()->own_address();
 }
 
 std::size_t Stream::memory_bytes() const {
-  return sizeof(Stream) + inbox_.memory_bytes() + (link_ != nullptr ? link_->memory_share_bytes() : 0);
+  return sizeof(Stream) + inbox_.memory_bytes() + (carrier_ != nullptr ? link()->memory_share_bytes() : 0);
 }
 
 std::size_t Stream::peek(std::span<iovec> pieces) const { return inbox_.peek(hub_.inboxes, pieces); }
@@ -103,23 +112,23 @@ std::size_t Stream::read(Buffer into) {
 void Stream::consume(std::size_t count) {
   if (count == 0) return;
   inbox_.consume(hub_.inboxes, count);
-  if (link_ == nullptr) return;
+  if (carrier_ == nullptr) return;
   read_lately_ = static_cast<std::uint32_t>(std::min<std::size_t>(read_lately_ + count, UINT32_MAX));
   if (peer_starved_ && unread() == 0) {
     peer_starved_ = false;
     set_depth(2U * depth_);
   }
   if (charged_ > depth_) refund();
-  if (pulling_ && unread() == 0) link_->mark_dirty();
+  if (pulling_ && unread() == 0) carrier_->mark_dirty();
   if (!peer_finished_) credits_.on_room_changed();
   if (credits_.should_grant(room())) send_later();
 }
 
 bool Stream::may_write() {
-  if (link_ == nullptr && connected_ && error_ == 0 && !shut_down_) fail(ECONNRESET);
-  if (link_ == nullptr || shut_down_ || advertising_) return false;
-  if (must_open_ && !link_->send_open(*this)) {
-    link_->wait_for_room(*this, false);
+  if (carrier_ == nullptr && connected_ && error_ == 0 && !shut_down_) fail(ECONNRESET);
+  if (carrier_ == nullptr || shut_down_ || advertising_) return false;
+  if (must_open_ && !carrier_->send_open(*this)) {
+    carrier_->wait_for_room(*this, false);
     return false;
   }
   must_open_ = false;
@@ -132,17 +141,25 @@ bool Stream::may_write() {
 
 Buffer Stream::reserve(std::size_t wanted) {
   if (!may_write()) return {};
-  return link_->reserve_payload(*this, std::min(wanted, std::size_t{credits_.for_payload()} * unit_));
+  return carrier_->reserve_payload(*this, std::min(wanted, std::size_t{credits_.for_payload()} * unit_));
 }
 
 bool Stream::would_advertise(std::size_t size) const {
   const std::size_t least = hub_.settings.zero_copy_bytes_min;
-  return least != 0 && size >= least && !advert_declined_ && link_ != nullptr && link_->terms().peer_pulls;
+  return least != 0 && size >= least && !advert_declined_ && carrier_ != nullptr &&
+         carrier_->terms().peer_pulls;
 }
 
 std::shared_ptr<Advert> Stream::advertise(Bytes bytes, std::shared_ptr<const void> owner) {
   if (!would_advertise(bytes.size()) || !may_write()) return nullptr;
-  return link_->adverts_.start(*this, bytes, std::move(owner));
+  return carrier_->advertise(*this, bytes, std::move(owner));
+}
+
+wire::Header Stream::begin_advert() {
+  wire::Header header{.mid = Mid::SrcAvail};
+  credits_.stamp(header, Kind::Payload, 1, room());
+  advertising_ = true;
+  return header;
 }
 
 void Stream::on_advert_ended(bool declined) {
@@ -161,7 +178,7 @@ void Stream::commit(std::size_t count) {
   if (count == 0) return;
   wire::Header header{.mid = Mid::Data};
   credits_.stamp(header, Kind::Payload, static_cast<std::uint32_t>((count + unit_ - 1) / unit_), room());
-  link_->commit_frame(id_, header, count);
+  carrier_->commit_frame(id_, header, count);
 }
 
 std::size_t Stream::write(Pieces pieces, std::size_t skip) {
@@ -180,22 +197,22 @@ std::size_t Stream::write(Pieces pieces, std::size_t skip) {
 
 void Stream::shutdown() {
   shut_down_ = true;
-  if (link_ != nullptr) send_later();
+  if (carrier_ != nullptr) send_later();
 }
 
 void Stream::abort() {
-  if (link_ != nullptr) link_->reset(*this, Mid::AbortConn, ECONNABORTED);
+  if (carrier_ != nullptr) carrier_->reset(*this, Mid::AbortConn, ECONNABORTED);
 }
 
 void Stream::refuse() {
-  if (link_ != nullptr) link_->reset(*this, Mid::Refuse, ECONNABORTED);
+  if (carrier_ != nullptr) carrier_->reset(*this, Mid::Refuse, ECONNABORTED);
 }
 
 bool Stream::on_frame(const wire::Frame& frame) {
   const Mid mid = frame.header.mid;
   if (mid == Mid::Data) return on_data(frame);
   // A shared link can always take these, so that a closed stream is freed at once.
-  const bool free = link_->shared() && (mid == Mid::DisConn || wire::is_notice(mid));
+  const bool free = carrier_->shared() && (mid == Mid::DisConn || wire::is_notice(mid));
   if (!free && !credits_.accept(frame.header, mid == Mid::SrcAvail ? Kind::Payload : Kind::Control, 1))
     return false;
   switch (mid) {
@@ -247,21 +264,33 @@ bool Stream::on_data(const wire::Frame& frame) {
   return true;
 }
 
-void Stream::send_later() { link_->mark_dirty(*this); }
+void Stream::send_later() { carrier_->mark_dirty(*this); }
 
 bool Stream::send_control(Mid mid, Kind kind, Bytes body) {
-  const Buffer buffer = link_->reserve_control(body.size());
+  const Buffer buffer = carrier_->reserve_control(body.size());
   if (buffer.data() == nullptr) return false;
   body.copy(buffer.data(), body.size());
   wire::Header header{.mid = mid};
-  if (!link_->shared() || mid != Mid::DisConn) credits_.stamp(header, kind, 1, room());
-  link_->commit_frame(id_, header, body.size());
+  if (!carrier_->shared() || mid != Mid::DisConn) credits_.stamp(header, kind, 1, room());
+  carrier_->commit_frame(id_, header, body.size());
   return true;
+}
+
+ZeroCopyCarrier::Sent Stream::send_notice(Mid mid, Bytes body) {
+  using Sent = ZeroCopyCarrier::Sent;
+  if (credits_.can_send_control()) return send_control(mid, Kind::Control, body) ? Sent::Yes : Sent::NoRoom;
+  // A peer whose ring is full grants only to one that has no credit at all, so we spend the last.
+  const bool asked = credits_.available() == 0 || send_control(Mid::Data, Kind::Update);
+  return asked ? Sent::NoCredit : Sent::NoRoom;
+}
+
+void Stream::send_abort() {
+  if (credits_.can_send_control()) static_cast<void>(send_control(Mid::AbortConn, Kind::Control));
 }
 
 bool Stream::send_due() {
   if (must_open_) {
-    if (!link_->send_open(*this)) return false;
+    if (!carrier_->send_open(*this)) return false;
     must_open_ = false;
   }
   if (must_ack_resize_ && credits_.can_send_control()) {
@@ -269,12 +298,12 @@ bool Stream::send_due() {
     if (!send_control(Mid::ChRcvBufAck, Kind::Control, wire::bytes_of(unchanged))) return false;
     must_ack_resize_ = false;
   }
-  if (shut_down_ && !finished_ && !advertising_ && (link_->shared() || credits_.can_send_control())) {
+  if (shut_down_ && !finished_ && !advertising_ && (carrier_->shared() || credits_.can_send_control())) {
     if (!send_control(Mid::DisConn, Kind::Control)) return false;
     finished_ = true;
   }
-  if (finished_ && (peer_finished_ || (released_ && link_->shared()))) {
-    link_->remove(*this, 0);
+  if (finished_ && (peer_finished_ || (released_ && carrier_->shared()))) {
+    carrier_->remove(*this, 0);
     return true;
   }
   const bool ask = wants_credit_ && !shut_down_ && credits_.should_ask();

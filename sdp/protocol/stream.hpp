@@ -7,16 +7,14 @@
 
 #include "sdp/base/address.hpp"
 #include "sdp/base/list.hpp"
+#include "sdp/protocol/carrier.hpp"
 #include "sdp/protocol/credits.hpp"
 #include "sdp/protocol/inbox.hpp"
 #include "sdp/settings.hpp"
 
 namespace sdp {
 
-class Advert;
 class Hub;
-class Link;
-class Stream;
 
 // Closes like a socket: in order if everything was read, else by a reset.
 struct StreamCloser {
@@ -70,7 +68,7 @@ class Stream : Pinned {
   // Ends a stream that never got a link.
   void fail(int error);
 
-  [[nodiscard]] Link* link() const { return link_; }
+  [[nodiscard]] Link* link() const { return carrier_ != nullptr ? &carrier_->link() : nullptr; }
   [[nodiscard]] std::uint16_t client_port() const { return client_port_; }
   // These two need a link.
   [[nodiscard]] Address peer_address() const;
@@ -82,34 +80,59 @@ class Stream : Pinned {
   // What a ring of this depth is charged to the budget: the most that it can hold.
   static std::size_t ring_bytes(std::uint32_t depth, std::uint32_t buffer_bytes);
 
+  // From here on it is for the link that carries it, and the hub.
+
+  // False if its first ring does not fit the budget. The server has yet to hear of one that `must_open`.
+  [[nodiscard]] bool attach(StreamCarrier& carrier, std::uint32_t id, bool must_open = false);
+  // Destroys it, if its owner has let go.
+  void detach(int error);
+  // False on the peer's mistake.
+  [[nodiscard]] bool on_frame(const wire::Frame& frame);
+  // Sends the messages that are due. False if the link had no room for one.
+  [[nodiscard]] bool send_due();
+  // A message that spends a control credit.
+  ZeroCopyCarrier::Sent send_notice(wire::Mid mid, Bytes body);
+  // On a link of its own; without a credit for it, the disconnect alone tells the peer the same.
+  void send_abort();
+  void notify(unsigned events);
+  void deliver_events();
+  void retune();
+  void shrink_if_slow();
+
+  [[nodiscard]] std::uint32_t id() const { return id_; }
+  [[nodiscard]] bool must_open() const { return must_open_; }
+  // We have said DisConn, or have yet to.
+  [[nodiscard]] bool finished() const { return finished_; }
+  [[nodiscard]] bool must_finish() const { return shut_down_ && !finished_; }
+  [[nodiscard]] bool released() const { return released_; }
+  // Its turn to write on the link has come.
+  [[nodiscard]] bool called() const { return called_; }
+  void set_called(bool called) { called_ = called; }
+
+  // Spends a credit on a SrcAvail, and holds back what would follow it.
+  wire::Header begin_advert();
+  void on_advert_ended(bool declined);
+  [[nodiscard]] bool pulling() const { return pulling_; }
+  void on_pulled(Bytes bytes);
+  // It takes over the budget's charge for so many buffers, which it now holds.
+  void on_batch_pulled(std::uint32_t buffers) { charged_ += buffers; }
+  void on_pull_answered() { pulling_ = false; }
+
+  // Its owner lets go. It lives on until its last messages are sent.
+  void release();
+
   ListHook ready_hook;  // Has events for its observer.
   ListHook turn_hook;   // Waits for room on its link, or for a link.
   ListHook dirty_hook;  // May owe the peer a message.
   ListHook grown_hook;  // Its ring is deeper than the minimum.
 
  private:
-  friend class Adverts;
-  friend class Hub;
-  friend class Link;
-  friend class Pulls;
-  friend struct StreamCloser;
-
   Stream(Hub& hub, std::uint16_t client_port) : hub_(hub), client_port_(client_port) {}
   ~Stream();
 
-  [[nodiscard]] bool attach(Link& link, std::uint32_t id);
-  void detach(int error);
-  void release();
-  void notify(unsigned events);
-  // False on the peer's mistake.
-  [[nodiscard]] bool on_frame(const wire::Frame& frame);
   [[nodiscard]] bool on_data(const wire::Frame& frame);
-  void on_pulled(Bytes bytes);
-  void on_advert_ended(bool declined);
   // Whether payload may follow now. If not, the observer will hear when.
   [[nodiscard]] bool may_write();
-  // Sends the messages that are due. False if the link had no room for one.
-  [[nodiscard]] bool send_due();
   [[nodiscard]] bool send_control(wire::Mid mid, Credits::Kind kind, Bytes body = {});
   void send_later();
 
@@ -118,10 +141,9 @@ class Stream : Pinned {
   [[nodiscard]] std::uint32_t depth_max() const;
   void set_depth(std::uint32_t depth);
   void refund();
-  void shrink_if_slow();
 
   Hub& hub_;
-  Link* link_ = nullptr;
+  StreamCarrier* carrier_ = nullptr;
   Observer* observer_ = nullptr;
   Inbox inbox_;
   Credits credits_;
@@ -145,7 +167,7 @@ class Stream : Pinned {
   bool wants_credit_ : 1 = false;
   bool peer_starved_ : 1 = false;
   bool released_ : 1 = false;
-  bool called_ : 1 = false;  // Its turn on the link has come.
+  bool called_ : 1 = false;
 };
 
 }  // namespace sdp

@@ -19,11 +19,11 @@ std::uint32_t Stream::room() const {
 }
 
 std::uint32_t Stream::depth_min() const {
-  return link_->ring_fixed() ? link_->terms().own_ring : hub_.first_ring(link_->is_client());
+  return carrier_->ring_fixed() ? carrier_->terms().own_ring : hub_.first_ring(link()->is_client());
 }
 
 std::uint32_t Stream::depth_max() const {
-  return link_->ring_fixed() ? depth_min() : std::max<std::uint32_t>(depth_min(), hub_.settings.ring_max);
+  return carrier_->ring_fixed() ? depth_min() : std::max<std::uint32_t>(depth_min(), hub_.settings.ring_max);
 }
 
 void Stream::set_depth(std::uint32_t depth) {
@@ -49,6 +49,12 @@ void Stream::refund() {
   if (needed >= charged_) return;
   hub_.budget.release(std::size_t{charged_ - needed} * unit_);
   charged_ = static_cast<std::uint16_t>(needed);
+}
+
+void Stream::retune() {
+  set_depth(depth_);
+  credits_.on_room_changed();
+  send_later();
 }
 
 void Stream::shrink_if_slow() {
