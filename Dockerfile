@@ -13,7 +13,7 @@ RUN cmake -S /src -B /build -G Ninja -DCMAKE_INSTALL_PREFIX=/usr \
  && for part in proxy client; do DESTDIR=/image cmake --install /build --strip --component "$part"; done
 # C++ libraries, whose binary interface changes from one Debian release to the next.
 RUN mkdir -p /image/usr/local/lib \
- && ldd /image/usr/bin/* | awk '/lib(fmt|spdlog|toml|prometheus)/ { print $3 }' | sort -u | xargs cp -Lt /image/usr/local/lib
+ && ldd /image/usr/bin/* | awk '/lib(boost|fmt|spdlog|toml|prometheus)/ { print $3 }' | sort -u | xargs cp -Lt /image/usr/local/lib
 
 FROM ${RUN_BASE}
 COPY scripts/install-packages scripts/packages.txt /tmp/scripts/

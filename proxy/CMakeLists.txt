@@ -1,34 +1,46 @@
-add_library(proxy_http STATIC
-  http/chunked.cpp http/date.cpp http/failure.cpp http/head.cpp http/request.cpp http/response.cpp
-  http/syntax.cpp http/text.cpp http/url.cpp cache/conditional.cpp cache/directives.cpp cache/entry.cpp)
-target_link_libraries(proxy_http PUBLIC sdp_base PRIVATE llhttp)
+# A library for each folder. It may include only the folders after USES, which must come before it in this file.
+# The build checks both, so the folders can have no cycle.
+function(proxy_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
+  file(GLOB files CONFIGURE_DEPENDS ${name}/*.?pp)
+  list(JOIN arg_USES , uses)
+  set(check ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
+  add_custom_command(OUTPUT ${name}.checked DEPENDS ${files} ${check} COMMENT "Checking the includes of proxy/${name}"
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/${name} -DUSES=${uses} -P ${check}
+    COMMAND ${CMAKE_COMMAND} -E touch ${name}.checked VERBATIM)
+  foreach(used IN LISTS arg_USES)
+    if(NOT TARGET proxy_${used})
+      message(FATAL_ERROR "proxy/${name} may not use proxy/${used}, which comes after it")
+    endif()
+  endforeach()
+  list(TRANSFORM arg_USES PREPEND proxy_)
+  add_library(proxy_${name} STATIC ${files} ${name}.checked)
+  target_link_libraries(proxy_${name} PUBLIC sdp_base ${arg_USES} PRIVATE ${arg_LINKS})
+endfunction()
+
+proxy_folder(http LINKS llhttp Boost::url)
 if(SDPROXY_FUZZ)
   return()
 endif()
-
-add_library(proxy_access STATIC access/domain_set.cpp access/network_set.cpp access/policy.cpp)
-target_link_libraries(proxy_access PUBLIC proxy_http)
+proxy_folder(io LINKS sdp_asio)
+proxy_folder(relay USES http io)
+proxy_folder(access USES http io LINKS PkgConfig::APR)
+proxy_folder(config USES http access LINKS ipoib fmt::fmt tomlplusplus::tomlplusplus)
+proxy_folder(log USES http config LINKS fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog)
+proxy_folder(cache USES http io relay)
+proxy_folder(upstream USES http io relay access config log LINKS PkgConfig::CARES)
+proxy_folder(exchange USES http io relay access config log cache upstream)
+proxy_folder(admin USES http LINKS nlohmann_json::nlohmann_json Threads::Threads)
+proxy_folder(server USES http io access config log cache upstream exchange admin LINKS metrics)
+proxy_folder(cli USES http io config log server LINKS metrics ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
 file(READ admin/status.html STATUS_PAGE)
 file(CONFIGURE OUTPUT status_page.inc CONTENT "R\"page(@STATUS_PAGE@)page\"" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS admin/status.html)
+target_include_directories(proxy_admin PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+foreach(name server cli)
+  target_compile_definitions(proxy_${name} PRIVATE SDPROXY_VERSION="${PROJECT_VERSION}")
+endforeach()
 
-add_executable(sdproxy
-  access/logins.cpp access/passwords.cpp
-  admin/admin.cpp admin/routes.cpp
-  cache/body.cpp cache/store.cpp
-  cli/check.cpp cli/client.cpp cli/connections.cpp cli/doctor.cpp cli/main.cpp
-  config/keys.cpp config/listen.cpp config/load.cpp config/rules.cpp config/value.cpp
-  exchange/authorize.cpp exchange/cache_phase.cpp exchange/connect.cpp exchange/exchange.cpp exchange/fetch.cpp
-  exchange/filler.cpp exchange/read_request.cpp exchange/relay.cpp exchange/reply.cpp exchange/serve_stored.cpp
-  io/beacon.cpp io/channel.cpp io/loop.cpp io/pipe.cpp io/task.cpp io/tcp_channel.cpp
-  log/access_log.cpp log/log.cpp log/record.cpp
-  relay/body_reader.cpp relay/fast_lane.cpp relay/pump.cpp
-  server/admission.cpp server/connection.cpp server/listeners.cpp server/report.cpp server/server.cpp
-  server/tcp_listener.cpp server/worker.cpp
-  upstream/parents.cpp upstream/pool.cpp upstream/race.cpp upstream/resolver.cpp)
-target_include_directories(sdproxy PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_compile_definitions(sdproxy PRIVATE SDPROXY_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sdproxy PRIVATE
-  proxy_access sdp_asio metrics ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog
-  tomlplusplus::tomlplusplus PkgConfig::APR PkgConfig::CARES)
+add_executable(sdproxy main.cpp)
+target_link_libraries(sdproxy PRIVATE proxy_cli)

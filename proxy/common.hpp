@@ -21,6 +21,12 @@ using sdp::Pinned;
 using sdp::TimePoint;
 using sdp::Transport;
 
+// Where a connection upstream leads.
+struct Destination {
+  Address address;
+  std::string full_name;  // Set if a DNS search domain completed the name that was asked for.
+};
+
 // Lets a table keyed by std::string be searched with a view.
 struct TextHash : std::hash<std::string_view> {
   using is_transparent = void;

@@ -4,6 +4,7 @@ if(SDPROXY_FUZZ)
     target_link_libraries(fuzz_${name} PRIVATE proxy_http sdp_protocol)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
+  target_sources(fuzz_http PRIVATE ../proxy/cache/conditional.cpp ../proxy/cache/directives.cpp ../proxy/cache/entry.cpp)
   return()
 endif()
 
@@ -26,6 +27,8 @@ target_link_libraries(rogue PRIVATE sdp_protocol rdmacm ibverbs)
 
 add_library(strict_adapter MODULE verbs/strict_adapter.cpp)
 target_link_libraries(strict_adapter PRIVATE -Wl,--no-as-needed rdmacm ibverbs)
+
+add_library(jitter MODULE support/jitter.cpp)
 
 add_executable(mixer preload/mixer.cpp)
 target_link_libraries(mixer PRIVATE sdp_base Threads::Threads)

@@ -20,7 +20,7 @@ std::shared_ptr<Logins::Login> Logins::find(const Policy& policy, Bytes authoriz
       checker_.check(std::move(credentials->password), hash, [&loop = loop_, login, known](bool valid) {
         loop.post([login, accepted = valid && known] {
           login->state = accepted ? Login::State::Valid : Login::State::Invalid;
-          login->settled.signal();
+          login->settled.notify();
         });
       });
   if (!queued) {

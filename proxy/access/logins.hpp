@@ -4,7 +4,7 @@
 
 #include "proxy/access/passwords.hpp"
 #include "proxy/access/policy.hpp"
-#include "proxy/io/beacon.hpp"
+#include "proxy/io/notifier.hpp"
 
 namespace proxy::access {
 
@@ -15,7 +15,7 @@ class Logins : Pinned {
     enum class State : std::uint8_t { Checking, Valid, Invalid, Busy };
     State state = State::Checking;
     std::string user;
-    Beacon settled;
+    Notifier settled;
   };
 
   Logins(Loop& loop, PasswordChecker& checker) : loop_(loop), checker_(checker) {}

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proxy/http/text.hpp"
+
 namespace proxy::access {
 namespace {
 
@@ -41,14 +43,21 @@ bool contains(const std::vector<PortRange>& ranges, std::uint16_t port) {
 
 Conditions::Result Conditions::match(const Facts& facts) const {
   if (clients && !clients->contains(facts.client)) return Result::No;
-  if (methods && !methods->contains(facts.method)) return Result::No;
+  // In any letter case, since some origins read methods that way.
+  const auto is_method = [&facts](Bytes method) { return http::equals_ignoring_case(method, facts.method); };
+  if (methods && std::ranges::none_of(*methods, is_method)) return Result::No;
   if (ports && !contains(*ports, facts.port)) return Result::No;
-  if (domains && !domains->contains(facts.host)) return Result::No;
+  if (domains && !domains->contains(facts.host) && !domains->contains(facts.full_host)) return Result::No;
   if (destinations && !facts.destination) return Result::NeedsAddress;
   if (destinations && !destinations->contains(*facts.destination)) return Result::No;
   if (!users) return Result::Yes;
   if (facts.user.empty()) return Result::NeedsUser;
   return users->contains(facts.user) || users->contains("*") ? Result::Yes : Result::No;
+}
+
+bool Policy::names_domains_with_users() const {
+  return std::ranges::any_of(
+      rules, [](const Rule& rule) { return rule.conditions.domains && rule.conditions.users; });
 }
 
 Verdict Policy::guard(const Address& client, const Address& destination) {

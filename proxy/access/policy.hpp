@@ -17,6 +17,7 @@ struct Facts {
   std::uint16_t port = 0;
   std::optional<Address> destination;  // Unset until the name is resolved.
   Bytes user;                          // Empty until a password has been checked.
+  Bytes full_host;                     // What a DNS search domain made of `host`, if anything.
 };
 
 struct PortRange {
@@ -53,6 +54,8 @@ struct Verdict {
 struct Policy {
   // An Allow given without a destination is provisional: guard() must still pass the address.
   [[nodiscard]] Verdict decide(const Facts& facts) const;
+  // Whether some name asks for a password, which DNS could yet turn out to have led to.
+  [[nodiscard]] bool names_domains_with_users() const;
   // The built-in limits on destinations, which only a rule that allows the network by name lifts.
   [[nodiscard]] static Verdict guard(const Address& client, const Address& destination);
 

@@ -19,7 +19,7 @@ constexpr auto kVisitTime = std::chrono::seconds(30);
 struct Port {
   tcp::acceptor acceptor;
   asio::steady_timer pause;
-  Server& server;
+  Subject& server;
 };
 
 struct Visit {
@@ -29,11 +29,19 @@ struct Visit {
   std::string text;
 };
 
+// A blank line, after CRLF or LF.
+using Position = asio::buffers_iterator<asio::const_buffers_1>;
+std::pair<Position, bool> find_end_of_head(Position first, Position last) {
+  const std::string text(first, last);
+  if (text.find("\n\r\n") != std::string::npos || text.find("\n\n") != std::string::npos) return {last, true};
+  return {last - std::min<std::ptrdiff_t>(last - first, 2), false};
+}
+
 void serve(const std::shared_ptr<Visit>& visit) {
   visit->limit.async_wait([weak = std::weak_ptr(visit)](ErrorCode error) {
     if (const auto late = weak.lock(); late && !error) late->socket.close();
   });
-  asio::async_read_until(visit->socket, asio::dynamic_buffer(visit->text, kHeadBytesMax), "\r\n\r\n",
+  asio::async_read_until(visit->socket, asio::dynamic_buffer(visit->text, kHeadBytesMax), find_end_of_head,
                          [visit](ErrorCode error, std::size_t) {
                            if (error && error != asio::error::not_found) return;
                            visit->text = respond(visit->text, visit->port->server);
@@ -59,7 +67,7 @@ void accept_next(const std::shared_ptr<Port>& port) {
 
 }  // namespace
 
-Address start(asio::io_context& io, const Address& address, Server& server) {
+Address start(asio::io_context& io, const Address& address, Subject& server) {
   try {
     const tcp::endpoint endpoint(asio::ip::make_address(address.ip_text()), address.port);
     const auto port =

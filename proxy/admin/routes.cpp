@@ -2,7 +2,6 @@
 
 #include "proxy/admin/admin.hpp"
 #include "proxy/http/request.hpp"
-#include "proxy/server/server.hpp"
 
 namespace proxy::admin {
 namespace {
@@ -17,7 +16,7 @@ struct Reply {
   Bytes type = "text/plain; charset=utf-8";
 };
 
-Reply list_connections(Bytes query, Server& server) {
+Reply list_connections(Bytes query, Subject& server) {
   const auto limit =
       query.starts_with("limit=") ? sdp::parse_decimal(query.substr(6), SIZE_MAX) : std::nullopt;
   if (!query.empty() && !limit) return {400, "the only parameter is limit=NUMBER\n"};
@@ -44,7 +43,7 @@ Reply list_connections(Bytes query, Server& server) {
   return {200, body + "\n]\n", "application/json"};
 }
 
-Reply route(http::Request& request, Server& server) {
+Reply route(http::Request& request, Subject& server) {
   if (!request.complete()) return {431, "the request head is larger than 16 KiB\n"};
   if (const auto failure = request.parse()) return {failure->status, failure->cause + "\n"};
   if (!request.is_get() && !request.is_head()) return {405, "only GET and HEAD\n"};
@@ -60,7 +59,7 @@ Reply route(http::Request& request, Server& server) {
 
 }  // namespace
 
-std::string respond(Bytes head, Server& server) {
+std::string respond(Bytes head, Subject& server) {
   http::Request request;
   request.gather(head);
   const Reply reply = route(request, server);

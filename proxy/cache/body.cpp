@@ -36,7 +36,10 @@ Bytes Body::Cursor::available() {
 }
 
 Body::Body(std::optional<std::uint64_t> length, std::size_t capacity, Charge charge)
-    : first_(std::make_shared<Block>(capacity, std::move(charge))), last_(first_), length_(length) {}
+    : first_(std::make_shared<Block>(capacity, std::move(charge))),
+      last_(first_),
+      length_(length),
+      memory_bytes_(capacity) {}
 
 Body::Cursor Body::open() {
   const std::scoped_lock lock(mutex_);
@@ -53,6 +56,7 @@ void Body::commit(std::size_t count) {
 }
 
 void Body::add_block(std::size_t capacity, Charge charge) {
+  memory_bytes_.fetch_add(capacity, std::memory_order_relaxed);
   last_->next = std::make_shared<Block>(capacity, std::move(charge));
   last_->has_next.store(true, std::memory_order_release);
   third_last_ = std::exchange(second_last_, last_);
@@ -62,7 +66,7 @@ void Body::add_block(std::size_t capacity, Charge charge) {
 void Body::finish(State state, Bytes trailers) {
   trailers_ = trailers;
   state_.store(state, std::memory_order_release);
-  progress.signal();
+  progress.notify();
 }
 
 void Body::stop_keeping() {

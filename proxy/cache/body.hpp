@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "proxy/cache/charge.hpp"
-#include "proxy/io/beacon.hpp"
+#include "proxy/io/notifier.hpp"
 
 namespace proxy::cache {
 
@@ -45,7 +45,7 @@ class Body : Pinned {
   }
   [[nodiscard]] bool has_trailers() const { return state() == State::Complete && !trailers_.empty(); }
   [[nodiscard]] Bytes trailers() const { return trailers_; }
-  Beacon progress;
+  Notifier progress;
 
   // The rest is for the writer.
   Buffer room();
@@ -53,12 +53,14 @@ class Body : Pinned {
   void add_block(std::size_t capacity, Charge charge);
   void finish(State state, Bytes trailers = {});
   [[nodiscard]] std::uint64_t size() const { return size_; }
+  // What its blocks are charged, as the eviction policy must know.
+  [[nodiscard]] std::size_t memory_bytes() const { return memory_bytes_.load(std::memory_order_relaxed); }
   // From now on, the body lasts only until its present readers have passed.
   void stop_keeping();
   // Whether some reader has yet to reach the block before the last.
   [[nodiscard]] bool reader_lags() const { return !third_last_.expired(); }
   [[nodiscard]] bool has_readers() const { return last_.use_count() > 1; }
-  Beacon reader_moved;
+  Notifier reader_moved;
 
  private:
   std::mutex mutex_;
@@ -68,6 +70,7 @@ class Body : Pinned {
   std::weak_ptr<Block> third_last_;
   std::optional<std::uint64_t> length_;
   std::uint64_t size_ = 0;
+  std::atomic<std::size_t> memory_bytes_;
   std::string trailers_;
   std::atomic<State> state_{State::Filling};
 };

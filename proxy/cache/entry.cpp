@@ -39,7 +39,7 @@ Seconds lifetime_of(const http::Response& response, const Directives& directives
 // Spacing around commas never matters, nor letter case and order among Accept-Encoding's or -Language's
 // members.
 std::optional<std::string> selecting_value(const http::Request& request, Bytes name) {
-  auto value = request.combined(name);
+  auto value = request.as_forwarded(name);
   if (!value) return value;
   const bool language = http::equals_ignoring_case(name, "accept-language");
   const bool negotiated = language || http::equals_ignoring_case(name, "accept-encoding");
@@ -66,7 +66,13 @@ bool is_storable(const http::Request& request, const Directives& asked, const ht
     return false;
   // These answer the request's own preconditions, and say nothing of the resource.
   if (status == 412 || status == 416 || status == 417) return false;
+  // The stored head would lose these, and with them the limits on its reuse.
+  const auto is_lost_limit = [](const http::Field& field) {
+    return field.hop_by_hop && (field.id == Name::Vary || field.id == Name::CacheControl);
+  };
+  if (std::ranges::any_of(response.fields, is_lost_limit)) return false;
   const Directives directives = Directives::of(response);
+  if (http::list_contains(directives.withheld_fields, "vary")) return false;
   if (directives.must_understand ? !is_understood(status) : directives.no_store) return false;
   if (directives.is_private || response.has_member(Name::Vary, "*")) return false;
   if (response.has(Name::Vary) && response.combined("vary").value_or("").size() > kVaryBytesMax) return false;

@@ -43,7 +43,7 @@ class Entry : Pinned {
 
   http::Response response;
   std::shared_ptr<Body> body;
-  std::optional<Address> origin;  // Access rules apply to a hit as they did to the fetch.
+  std::optional<Destination> origin;  // Access rules apply to a hit as they did to the fetch.
   Charge charge;
 
  private:

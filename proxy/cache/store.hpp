@@ -1,45 +1,18 @@
-// The memory cache's index. Shared by the workers, so that one fetch serves them all; its lock is
-// the only one on the request path, and is held for a lookup, never for a copy.
-//
-// Eviction resists scans: a new URL is on probation, and only one that is asked for again is protected.
+// The memory cache: an index, an eviction policy and a table of fills. Shared by the workers; its lock is the
+// only one that a hit takes, and is held for a lookup, never for a copy.
 #pragma once
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
-#include "proxy/cache/entry.hpp"
+#include "proxy/cache/fills.hpp"
+#include "proxy/cache/index.hpp"
 
 namespace proxy::cache {
 
-// A request on its way to the origin, whose head others wait for instead of asking too.
-struct Fetch {
-  std::atomic<bool> settled{false};
-  Beacon beacon;
-};
-
 class Store : Pinned {
  public:
-  // The duty to fetch for those who wait. Ending it, in whatever way, lets them look again.
-  class Lead : Pinned {
-   public:
-    Lead(Store& store, Bytes key, std::shared_ptr<Fetch> fetch)
-        : store_(store), key_(key), fetch_(std::move(fetch)) {}
-    ~Lead();
-
-   private:
-    Store& store_;
-    std::string key_;
-    std::shared_ptr<Fetch> fetch_;
-  };
-
   struct Found {
     EntryPtr entry;
     bool unshared = false;  // The last reply could not be stored, so nobody should wait for the next.
-  };
-
-  struct Turn {
-    std::unique_ptr<Lead> lead;
-    std::shared_ptr<Fetch> wait_for;
-    bool changed = false;  // Look again.
+    Ticket ticket{};        // For insert(), if this leads to a fetch.
   };
 
   struct Usage {
@@ -49,45 +22,37 @@ class Store : Pinned {
   };
 
   Found find(const http::Request& request);
-  // After find() gave `seen`, which was null or would not do.
-  Turn take_turn(const http::Request& request, const Entry* seen);
-  // False if there is no room.
-  bool insert(const http::Request& request, const std::shared_ptr<Entry>& entry);
+  // Evicts so that `bytes` more fit for this URL. If they cannot, it evicts nothing and the charge is empty.
+  Charge make_room(Bytes key, std::size_t bytes);
+  // False if there is no room, or the URL has been invalidated since the ticket: the reply may be from
+  // before.
+  bool insert(const http::Request& request, const std::shared_ptr<Entry>& entry, Ticket ticket);
   void mark_unshared(Bytes key);
-  // All variants, or only the one with `body`. False if there was none.
-  bool remove(Bytes key, const Body* body = nullptr);
-  // Evicts to make room. Empty if it cannot.
-  Charge charge(std::size_t bytes);
+  // The variant that has this body.
+  void remove(Bytes key, const Body& body);
+  // All variants, and whatever is being fetched. False if nothing was stored.
+  bool invalidate(Bytes key);
   void set_limit(std::size_t bytes);
   Usage usage();
 
+  FillTable fills;
+  // Called, under the lock, each time that a sixteenth of the cache has been freed.
+  std::function<void()> on_much_freed;
+
  private:
-  struct Slot {
-    std::string key;
-    std::vector<EntryPtr> variants;  // Newest first.
-    std::shared_ptr<Fetch> fetch;
-    Charge charge;
-    sdp::ListHook hook;
-    bool unshared = false;
-    bool asked_again = false;
-    bool is_protected = false;
-
-    [[nodiscard]] EntryPtr match(const http::Request& request) const;
-  };
-
-  Slot* find_slot(Bytes key);
-  Slot* make_slot(Bytes key);
-  void erase(Slot& slot);
-  Charge charge_locked(std::size_t bytes);
-  bool evict_one();
+  Slot* find_or_add(Bytes key);
+  // After its variants have changed. May erase it.
+  void recount(Slot& slot);
+  Charge charge(Bytes key, std::size_t bytes);
+  bool evict(const Eviction::Need& need);
+  void note_freed(std::size_t bytes);
 
   std::mutex mutex_;
   sdp::Budget budget_{0};
-  sdp::List<Slot, &Slot::hook> probation_;
-  sdp::List<Slot, &Slot::hook> protected_;
-  boost::unordered_flat_map<Bytes, std::unique_ptr<Slot>, std::hash<Bytes>> slots_;
-  std::size_t protected_count_ = 0;
+  Eviction eviction_;
+  Index index_;
   std::uint64_t evictions_ = 0;
+  std::size_t freed_bytes_ = 0;
 };
 
 }  // namespace proxy::cache

@@ -28,13 +28,13 @@ Answer ask(const Address& address, Transport transport, Bytes request) {
     channel = std::make_unique<SdpChannel>(loop, loop.engine().connect({address, {}, transport}));
   }
   std::string reply;
-  Chore converse(loop, [&] {
+  DeferredCall converse(loop, [&] {
     channel->flush();
     while (const std::size_t count = channel->read(loop.scratch()))
       reply.append(loop.scratch().data(), count);
     if (channel->at_end() || channel->error() != 0) loop.stop();
   });
-  Chore give_up(loop, [&loop] { loop.stop(); });
+  DeferredCall give_up(loop, [&loop] { loop.stop(); });
   give_up.run_by(Clock::now() + std::chrono::seconds(10));
   channel->actor = &converse;
   channel->send({request});

@@ -24,4 +24,7 @@ struct DoctorOptions {
 int doctor(const DoctorOptions& options);
 int probe(const DoctorOptions& options);
 
+// Runs the command that the arguments name. Returns the exit status.
+int run(int argc, char** argv);
+
 }  // namespace proxy::cli

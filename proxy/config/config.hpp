@@ -22,6 +22,8 @@ struct Parent {
   std::string authorization;  // The value of Proxy-Authorization, or empty.
   // Shared by the workers, so that one's failed connect spares the others theirs.
   mutable std::atomic<TimePoint> down_until{};
+  mutable std::atomic<TimePoint> next_probe{};  // kNever while one runs.
+  mutable std::atomic<bool> frozen{false};      // It has not answered a probe.
 };
 
 struct Route {

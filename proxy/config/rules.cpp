@@ -98,7 +98,7 @@ std::unique_ptr<Parent> read_parent(const Value& table) {
       parsed.parse_authority(http::trim(Bytes(text).substr(text.find("//")), "/"))) {
     url.reject("must be http://HOST:PORT or sdp://HOST:PORT");
   }
-  parent->host = parsed.host;
+  parent->host = parsed.dns_name;
   parent->port = parsed.port;
   parent->pool_key = http::join(parent->sdp ? "sdp://" : "http://", parsed.endpoint);
   const Value* name = find(members, "name");

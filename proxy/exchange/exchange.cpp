@@ -1,126 +1,162 @@
 #include "proxy/exchange/exchange.hpp"
 
-#include "proxy/server/worker.hpp"
+#include "proxy/exchange/authorize.hpp"
+#include "proxy/exchange/look_up.hpp"
+#include "proxy/exchange/read_request.hpp"
+#include "proxy/exchange/send_answer.hpp"
+#include "proxy/exchange/store_reply.hpp"
+#include "proxy/exchange/tunnel.hpp"
 
-namespace proxy {
+namespace proxy::exchange {
 namespace {
+
 constexpr auto kLingerTime = std::chrono::seconds(2);
-constexpr std::size_t kKeptTextBytesMax = 4096;
-constexpr std::size_t kFramesBytes = 1024;  // The coroutines of a request that waits.
+// Watching a TCP client for its close costs a system call, which only a long wait is worth.
+constexpr Duration kClientProbePeriod = Milliseconds(500);
+
+Result<> whole_or_cut(bool whole) { return whole ? Result<>{} : Result<>(http::cut_off()); }
+
 }  // namespace
 
-Exchange::Exchange(Worker& worker) : Job(worker.loop()), worker_(worker) {}
-
-Exchange::~Exchange() {
-  cancel();
-  upload_.reset();
-}
-
-void Exchange::serve(Connection& connection) {
-  connection_ = &connection;
-  client_ = &connection.channel();
-  state_.record.client = connection.peer;
-  state_.record.transport = connection.transport;
-  begin();
+void Exchange::serve(const Client& client) {
+  if (config_ != services_.config) config_ = services_.config;
+  client_ = client;
+  Channel& channel = *client.channel;
+  channel.actor = this;
+  caller_ = {.policy = &config_->access, .request = &request_, .client = client.address};
+  trail_ = {};
+  start_ = {loop().now(), channel.bytes_out, channel.bytes_in};
+  tunnel_opened_ = probe_client_at_ = kNever;
+  keep_alive_ = false;
+  reply_.begin(channel, *config_);
   start(run());
 }
 
-void Exchange::begin() {
-  client_->actor = this;
-  if (config_ != worker_.config_pointer()) config_ = worker_.config_pointer();
-  state_.started = loop().now();
-  state_.record.bytes_sent = client_->bytes_out;
-  state_.record.bytes_received = client_->bytes_in;
+Task<Done> Exchange::run() {
+  Channel& client = *client_.channel;
+  Result<> result = co_await read_request(*this, client, config_->http, request_);
+  if (request_.text.empty()) {
+    // Nothing but blank lines, or a false alarm: the connection goes back to being idle.
+    keep_alive_ = !client.at_end() && !client.read_failed();
+    co_return Done{};
+  }
+  if (result) {
+    request_body_.begin(client, request_.framing);
+    reply_.expect_body(request_body_);
+    result = prepare_request(request_, config_->http, client_.address);
+  }
+  if (result) result = co_await respond();
+  bool whole = result.has_value();
+  const bool denied = !whole && result.error().is_denial();
+  if (!whole && result.error().has_page()) {
+    const http::Failure failure = result.error();
+    if (config_->sdp.debug)
+      log::debug(http::join(client_.address.text(), ": ", failure.status, " ", failure.kind));
+    whole = co_await reply_.send_failure(failure);
+  }
+  report(whole, denied);
+  if (whole && !reply_.has_read_whole_request() && tunnel_opened_ == kNever) co_await linger();
+  co_return Done{};
 }
 
-Task Exchange::run() {
-  bool whole = co_await read_request();
-  if (request_.text.empty()) co_return whole;
-  if (whole) whole = co_await answer();
-  state_.lead.reset();
-  if (!whole && state_.failure) whole = co_await send_failure(*state_.failure);
-  if (whole && state_.ends_at_close) client_->reset_on_close(false);
-  if (!whole) client_->abort();  // A reply cut short must never look complete.
-  state_.keep_alive &= whole;
-  state_.record.aborted = !whole;
-  record();
-  if (whole && !state_.body_read) co_await linger();
-  co_return whole;
+Task<Result<>> Exchange::respond() {
+  if (request_.is_safe()) {
+    probe_client_at_ = next_multiple(loop().now() + kClientProbePeriod / 2, kClientProbePeriod);
+    check_at(probe_client_at_);
+  }
+  if (has_password_to_check(caller_)) {
+    Result<LoginPtr> login = co_await check_password(context_);
+    if (!login) co_return login.error();
+    caller_.login = std::move(*login);
+  }
+  const Result<> allowed = co_await authorize(context_);
+  if (!allowed) co_return allowed;
+  if (is_for_us(request_)) co_return whole_or_cut(co_await send_own_answer(context_, reply_));
+
+  const bool cached = config_->cache.enabled && is_for_the_cache(request_) && !is_logged_in_at_origin();
+  const upstream::Order order{request_,       caller_, trail_.fetch,
+                              &request_body_, &reply_, client_.own_connection};
+  Task<Result<Answer>> answering =
+      cached ? answer_through_cache(context_, reply_) : answer_past_cache(context_, order);
+  Result<Answer> answer = co_await answering;
+  if (!answer) co_return answer.error();
+
+  if (answer->stored.entry) co_return whole_or_cut(co_await send_stored(context_, *answer, reply_));
+  if (!answer->fetch->is_tunnel())
+    co_return whole_or_cut(co_await send_forwarded(context_, *answer->fetch, reply_));
+  tunnel_opened_ = loop().now();
+  co_return co_await run_tunnel(context_, *client_.channel, *answer->fetch, reply_);
 }
 
-Task Exchange::answer() {
-  const bool allowed = co_await authorize();
-  if (!allowed) co_return false;
-  if (is_for_us()) co_return co_await answer_ourselves();
-  if (is_cacheable_request()) co_return co_await answer_with_cache();
-  const bool answered = co_await fetch();
-  if (!answered) co_return false;
-  // A direct CONNECT has no reply.
-  if (request_.is_connect() ? parent() == nullptr || response_.status / 100 == 2 : response_.status == 101)
-    co_return co_await tunnel();
-  invalidate();
-  if (start_storing()) co_return co_await serve_stored();
-  co_return co_await relay_response();
+// What an origin sends on such a connection is for this client alone, though no field says so.
+bool Exchange::is_logged_in_at_origin() const {
+  const upstream::ConnectionPtr& own = *client_.own_connection;
+  return request_.logs_in_connection() || (own && own->logged_in_at == request_.url.endpoint);
 }
 
 // Closing on unread input would reset the connection, and could take our reply with it.
-Task Exchange::linger() {
+Task<Done> Exchange::linger() {
+  Channel& client = *client_.channel;
   const TimePoint deadline = loop().now() + kLingerTime;
-  client_->shutdown();
-  while (!client_->at_end() && !client_->read_failed() && !expired(deadline)) {
-    co_await wait_unless(client_->read(loop().scratch()) > 0, deadline);
-  }
-  co_return true;
+  client.shutdown();
+  while (!client.at_end() && !client.read_failed() && !expired(deadline))
+    co_await wait_unless(client.read(loop().scratch()) > 0, deadline);
+  co_return Done{};
 }
 
-bool Exchange::fail(http::Failure failure) {
-  state_.failure = std::move(failure);
+bool Exchange::is_wanted() {
+  // A reply finds out by itself that its client has gone, and an upload that we have received goes on.
+  if (reply_.has_started() || !reply_.has_read_head() || trail_.fetch.uploading || !request_body_.done())
+    return true;
+  if (expired(probe_client_at_)) reply_.probe_if_closed();
+  if (client_.channel->error() == 0) return true;
+  report(false, false);
   return false;
 }
 
-void Exchange::record() {
-  log::Record& record = state_.record;
-  record.elapsed = Clock::now() - state_.started;
-  record.bytes_sent = client_->bytes_out - record.bytes_sent;
-  record.bytes_received = client_->bytes_in - record.bytes_received;
-  if (!worker_.config().log.access.empty()) {
+void Exchange::report(bool whole, bool denied) {
+  Channel& client = *client_.channel;
+  if (!whole) client.abort();  // A reply cut short must never look complete.
+  keep_alive_ = whole && reply_.keeps_alive();
+  log::Record record{.client = client_.address,
+                     .transport = client_.transport,
+                     .elapsed = Clock::now() - start_.time,
+                     .status = reply_.status(),
+                     .bytes_sent = client.bytes_out - start_.bytes_sent,
+                     .bytes_received = client.bytes_in - start_.bytes_received,
+                     .cache = trail_.cache,
+                     .denied = denied,
+                     .aborted = !whole};
+  if (!services_.config->log.access.empty()) {
     record.end_ms = loop().unix_ms();
+    record.via_parent = trail_.fetch.via_parent;
+    record.upstream = trail_.fetch.upstream;
     record.method = request_.method;
     record.authority = request_.url.authority;
     record.path = request_.url.path;
-    record.user = facts({}).user;
-    record.content_type = (state_.entry ? state_.entry->response : response_).get(http::Name::ContentType);
-    if (state_.failure) record.content_type = "text/plain";
+    record.user = caller_.user();
+    record.content_type = reply_.content_type();
   }
-  ++connection_->requests;
-  loop().coalescer().on_reply(loop().now() - std::exchange(connection_->last_replied, loop().now()));
-  worker_.record(record, state_.tunnel_opened ? *state_.tunnel_opened - state_.started : record.elapsed);
+  on_replied(record, tunnel_opened_ != kNever ? tunnel_opened_ - start_.time : record.elapsed);
 }
 
 void Exchange::on_done() {
-  const bool keep_alive = state_.keep_alive;
-  upload_.reset();
-  std::destroy_at(&state_);
-  std::construct_at(&state_);
+  constexpr std::size_t kKeptTextBytesMax = 4096;
   request_.clear();
-  response_.clear();
-  small_body_.clear();
-  parents_.clear();
-  for (std::string* text : {&request_.text, &request_.url.key, &response_.text, &out_, &small_body_}) {
+  for (std::string* text : {&request_.text, &request_.url.key}) {
     if (text->capacity() > kKeptTextBytesMax) std::string().swap(*text);
   }
-  absent_client_.reset();
-  if (config_ != worker_.config_pointer()) config_.reset();
-  if (Connection* connection = std::exchange(connection_, nullptr))
-    keep_alive ? connection->become_idle() : connection->close();
-  worker_.recycle(*this);
+  caller_.login.reset();
+  if (config_ != services_.config) config_.reset();
+  on_finished(keep_alive_);
 }
 
 std::size_t Exchange::memory_bytes() const {
-  const auto& upstream = state_.upstream;
-  return sizeof *this + kFramesBytes + request_.memory_bytes() + response_.memory_bytes() + out_.capacity() +
-         small_body_.capacity() +
-         (upstream ? sizeof(upstream::Connection) + upstream->channel->memory_bytes() : 0);
+  // Estimates: the coroutines of a request that waits, and a fetch with its connection and heads.
+  constexpr std::size_t kFramesBytes = 2048;
+  constexpr std::size_t kFetchBytes = sizeof(upstream::Fetch) + 1536;
+  return sizeof *this + kFramesBytes + request_.memory_bytes() + reply_.memory_bytes() +
+         (trail_.fetch.upstream ? kFetchBytes : 0);
 }
 
-}  // namespace proxy
+}  // namespace proxy::exchange

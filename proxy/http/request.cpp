@@ -5,19 +5,28 @@
 namespace proxy::http {
 namespace {
 
-bool has_bare_line_end(Bytes text) {
-  for (auto at = text.find('\n'); at != Bytes::npos; at = text.find('\n', at + 1)) {
-    if (at == 0 || text[at - 1] != '\r') return true;
+std::string with_crlf(Bytes text) {
+  std::string result;
+  for (const char c : text) {
+    if (c == '\n') result += '\r';
+    result += c;
   }
-  return false;
+  return result;
+}
+
+// LF throughout, as scripts send it, can be read only one way. A mixture cannot.
+const char* problem_with(LineEnds ends) {
+  if (ends.bare_cr) return "a line holds a bare CR";
+  return ends.crlf && ends.bare_lf ? "some lines end in LF, and others in CRLF" : nullptr;
 }
 
 }  // namespace
 
 void Request::clear() {
   Head::clear();
-  method = target = url.host = url.endpoint = url.path = url.authority = {};
+  method = target = url.host = url.dns_name = url.endpoint = url.path = url.authority = {};
   url.key.clear();
+  forwarded_for.clear();
 }
 
 Failure Request::malformed(const char* problem) const {
@@ -28,7 +37,7 @@ Failure Request::malformed(const char* problem) const {
   }
   // When the URL is at fault, our own reading of it says more than the parser's.
   Bytes line = text;
-  line = take_until(line, '\r');
+  line = line.substr(0, line.find_first_of("\r\n"));
   const Bytes verb = take_until(line, ' ');
   if (const auto end = line.rfind(" HTTP/"); end != Bytes::npos && verb != "CONNECT") {
     if (auto failure = Url{}.parse_absolute(line.substr(0, end))) return *failure;
@@ -37,13 +46,22 @@ Failure Request::malformed(const char* problem) const {
 }
 
 std::optional<Failure> Request::check_start() {
+  const LineEnds ends = find_line_ends(text);
+  if (const char* problem = problem_with(ends)) return malformed(problem);
+  if (ends.bare_lf) {
+    Request copy;
+    copy.text = with_crlf(text);
+    return copy.check_start();
+  }
   StartLine line;
   const char* problem = parse_head(*this, true, line);
   return problem != nullptr ? std::optional(malformed(problem)) : std::nullopt;
 }
 
 std::optional<Failure> Request::parse() {
-  if (has_bare_line_end(text)) return malformed("a line ends in LF, not CRLF");
+  const LineEnds ends = find_line_ends(text);
+  if (const char* problem = problem_with(ends)) return malformed(problem);
+  if (ends.bare_lf) text = with_crlf(text);
   StartLine line;
   if (const char* problem = parse_head(*this, true, line)) return malformed(problem);
   method = Bytes(text).substr(0, text.find(' '));
@@ -77,6 +95,36 @@ std::optional<Failure> Request::find_framing() {
   }
   if (is_connect() && framing.has_body()) return bad_request("a CONNECT request may not have a body");
   return std::nullopt;
+}
+
+void Request::replace_forwarded_for(const Address* client) {
+  if (client != nullptr) {
+    if (const auto earlier = as_forwarded("x-forwarded-for")) append(forwarded_for, *earlier, ", ");
+    forwarded_for += client->ip_text();
+  }
+  for (Field& field : fields) field.hop_by_hop |= field.id == Name::XForwardedFor;
+}
+
+std::optional<std::string> Request::as_forwarded(Bytes name) const {
+  if (!forwarded_for.empty() && classify(name) == Name::XForwardedFor) return forwarded_for;
+  const bool dropped = std::ranges::any_of(fields, [name](const Field& field) {
+    return field.hop_by_hop && equals_ignoring_case(field.name, name);
+  });
+  return dropped ? std::nullopt : combined(name);
+}
+
+bool logs_in_connection(Bytes value) {
+  const Bytes scheme = take_until(value, ' ');
+  return equals_ignoring_case(scheme, "NTLM") || equals_ignoring_case(scheme, "Negotiate");
+}
+
+void Request::copy_from(const Request& other) {
+  gather(other.text);
+  parse();
+  parse_url();
+  forwarded_for = other.forwarded_for;
+  for (std::size_t index = 0; index < fields.size(); ++index)
+    fields[index].hop_by_hop = other.fields[index].hop_by_hop;
 }
 
 std::optional<Failure> Request::parse_url() {

@@ -6,6 +6,9 @@
 
 namespace proxy::http {
 
+// Of credentials or a challenge: NTLM and Negotiate log in the connection, not the request.
+bool logs_in_connection(Bytes value);
+
 class Request : public Head {
  public:
   // Of a complete head. The admin port takes `target` as it is; the proxy goes on to parse_url().
@@ -14,6 +17,15 @@ class Request : public Head {
   // Of the first bytes of a head, so that what can never become a request is refused without a wait.
   std::optional<Failure> check_start();
   void clear();
+  // Of one whose URL has been parsed.
+  void copy_from(const Request& other);
+  // Drops X-Forwarded-For or, given the client, adds that to it.
+  void replace_forwarded_for(const Address* client);
+  // All fields of that name as the origin will see them.
+  [[nodiscard]] std::optional<std::string> as_forwarded(Bytes name) const;
+  [[nodiscard]] bool logs_in_connection() const {
+    return has(Name::Authorization) && http::logs_in_connection(get(Name::Authorization));
+  }
 
   [[nodiscard]] bool is_connect() const { return method == "CONNECT"; }
   [[nodiscard]] bool is_get() const { return method == "GET"; }
@@ -35,6 +47,7 @@ class Request : public Head {
   Bytes method;
   Bytes target;
   Url url;
+  std::string forwarded_for;  // If not empty, it goes upstream in place of the client's own.
 
  private:
   std::optional<Failure> find_framing();

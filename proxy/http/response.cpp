@@ -24,10 +24,23 @@ bool merge_length(Bytes list, std::optional<std::uint64_t>& length) {
   return true;
 }
 
+// IANA's transfer codings, and its content codings, which servers also put here. "identity" changes nothing.
+bool names_real_coding(Bytes list) {
+  constexpr Bytes kRegistered =
+      "chunked, compress, deflate, gzip, x-compress, x-gzip, aes128gcm, br, dcb, dcz, exi, pack200-gzip, "
+      "zstd";
+  while (!list.empty()) {
+    Bytes coding = take_member(list);
+    if (list_contains(kRegistered, trim(take_until(coding, ';')))) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<Failure> Response::parse(bool bodiless) {
   suspect_ = false;
+  if (find_line_ends(text).bare_cr) return bad_reply("the reply's head holds a bare CR");
   StartLine line;
   if (parse_head(*this, false, line) != nullptr || std::ranges::any_of(line.reason, is_control)) {
     if (auto failure = repair()) return failure;
@@ -99,8 +112,7 @@ std::optional<Failure> Response::find_framing(bool bodiless) {
              equals_ignoring_case(codings, "chunked")) {
     framing = {Framing::Chunked};
     keep_alive &= minor_version >= 1 && !declared_length;
-  } else if (std::ranges::any_of(std::array{"chunked", "gzip", "x-gzip", "deflate", "compress"},
-                                 [&codings](Bytes known) { return list_contains(codings, known); })) {
+  } else if (names_real_coding(codings)) {
     // We sent no TE, and passing these bytes on without the field would corrupt the body.
     return bad_reply("the reply's Transfer-Encoding " + excerpt(codings) + " is not supported");
   } else {

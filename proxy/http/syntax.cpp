@@ -71,8 +71,22 @@ void mark_connection_options(Head& head) {
 
 }  // namespace
 
+LineEnds find_line_ends(Bytes text) {
+  LineEnds found;
+  for (auto at = text.find('\n'); at != Bytes::npos; at = text.find('\n', at + 1)) {
+    const bool paired = at > 0 && text[at - 1] == '\r';
+    found.crlf |= paired;
+    found.bare_lf |= !paired;
+  }
+  // A CR at the very end may yet get its LF.
+  for (auto at = text.find('\r'); at != Bytes::npos && at + 1 < text.size(); at = text.find('\r', at + 2))
+    found.bare_cr |= text[at + 1] != '\n';
+  return found;
+}
+
 const char* parse_head(Head& head, bool request, StartLine& line) {
   constexpr std::size_t kConnectionBytesMax = 1024;
+  constexpr std::size_t kMethodBytesMax = 64;
   head.fields.clear();
   head.present = {};
   line = {};
@@ -80,7 +94,16 @@ const char* parse_head(Head& head, bool request, StartLine& line) {
   llhttp_t parser;
   llhttp_init(&parser, request ? HTTP_REQUEST : HTTP_RESPONSE, &callbacks());
   parser.data = &parse;
-  const llhttp_errno_t error = llhttp_execute(&parser, head.text.data(), head.text.size());
+  Bytes text = head.text;
+  if (request && !text.starts_with("GET ") && !text.starts_with("CONNECT ")) {
+    // Any token is a method, but llhttp takes only those that it lists. So it is shown another.
+    const Bytes method = text.substr(0, text.find(' '));
+    if (!is_token(method) && !text.empty()) return "the method is not a token";
+    if (method.size() > kMethodBytesMax) return "the method is longer than 64 bytes";
+    llhttp_execute(&parser, "GET", 3);
+    text.remove_prefix(method.size());
+  }
+  const llhttp_errno_t error = llhttp_execute(&parser, text.data(), text.size());
   if (error == HPE_USER) {
     return head.fields.size() == Head::kFieldsMax ? "more than 1024 header fields"
                                                   : "a header field is folded, or has a space in its name";

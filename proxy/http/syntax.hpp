@@ -12,6 +12,13 @@ struct StartLine {
   unsigned major_version = 0;
 };
 
+struct LineEnds {
+  bool crlf = false;
+  bool bare_lf = false;
+  bool bare_cr = false;  // Some versions of llhttp take one for the end of a field (CVE-2023-30589).
+};
+LineEnds find_line_ends(Bytes text);
+
 // Fills in the fields and version. Returns what is wrong, or null; a head that is merely unfinished is not
 // wrong.
 const char* parse_head(Head& head, bool request, StartLine& line);

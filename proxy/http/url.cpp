@@ -61,9 +61,10 @@ std::optional<Failure> Url::assign(Bytes written, Bytes rest, std::uint16_t defa
     literal = plausible ? Address::parse_ip(name.substr(1, name.size() - 2), port) : std::nullopt;
     if (!literal) return bad_request(excerpt(name) + " is not an IPv6 address");
   } else {
-    if (name.ends_with('.')) name.remove_suffix(1);
-    if (!is_host_name(name)) return bad_request(excerpt(name) + " is not a host name");
-    literal = is_digit(name.back()) ? Address::parse_ip(name, port) : std::nullopt;
+    const Bytes bare = name.substr(0, name.size() - (name.ends_with('.') ? 1 : 0));
+    if (!is_host_name(bare)) return bad_request(excerpt(bare) + " is not a host name");
+    literal = is_digit(bare.back()) ? Address::parse_ip(bare, port) : std::nullopt;
+    if (literal) name = bare;
   }
 
   key.assign(kScheme).append(name);
@@ -74,11 +75,12 @@ std::optional<Failure> Url::assign(Bytes written, Bytes rest, std::uint16_t defa
   key.append(rest);
 
   const Bytes all = key;
-  host =
+  dns_name =
       bracketed ? all.substr(kScheme.size() + 1, name.size() - 2) : all.substr(kScheme.size(), name.size());
+  host = dns_name.substr(0, dns_name.size() - (dns_name.ends_with('.') ? 1 : 0));
   endpoint = all.substr(kScheme.size(), path_at - kScheme.size());
   path = all.substr(path_at);
-  authority = written;
+  authority = port == default_port ? endpoint.substr(0, name.size()) : endpoint;
   return std::nullopt;
 }
 

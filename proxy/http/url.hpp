@@ -8,13 +8,14 @@ namespace proxy::http {
 
 // Where a request is going.
 struct Url {
-  // "http://host:port/path", in lower case up to the path: one spelling for each resource.
-  // The views below, but for `authority`, point into it.
+  // "http://host:port/path", in lower case up to the path: one spelling for each resource, and the one that
+  // goes upstream. A final dot stays, since without it DNS may complete the name. The views point into it.
   std::string key;
   Bytes host;       // No brackets, no final dot.
   Bytes endpoint;   // "host:port".
   Bytes path;       // With the query; empty for CONNECT.
-  Bytes authority;  // As the client wrote it, for Host.
+  Bytes authority;  // For Host: the endpoint, less a default port.
+  Bytes dns_name;   // The host, with its final dot if it has one.
   std::optional<Address> literal;
   std::uint16_t port = 0;
   bool has_path = false;
@@ -23,6 +24,8 @@ struct Url {
   std::optional<Failure> parse_absolute(Bytes target);
   // "host:port".
   std::optional<Failure> parse_authority(Bytes target);
+  // The key of a reference such as a Location, if it is to this URL's own host and port; else empty.
+  [[nodiscard]] std::string same_origin_key(Bytes reference) const;
 
  private:
   std::optional<Failure> assign(Bytes written, Bytes rest, std::uint16_t default_port);

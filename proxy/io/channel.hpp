@@ -8,7 +8,8 @@
 
 namespace proxy {
 
-class TcpChannel;
+// Bytes that the peer reads in place. It ends when the peer has taken them, or all that it wants of them.
+using Loan = sdp::Advert;
 
 class Channel : Pinned {
  public:
@@ -26,6 +27,8 @@ class Channel : Pinned {
   virtual std::size_t read(Buffer into) = 0;
   // Whether a read could bring anything: bytes, the end or an error. If not, watches for that.
   virtual bool has_input() = 0;
+  // The peer will send no more, though some input may be unread. If not, watches for that.
+  virtual bool peer_finished() = 0;
   // Everything has been read, and the peer closed in order.
   [[nodiscard]] virtual bool at_end() const = 0;
   // Everything has been read, and the stream broke.
@@ -49,9 +52,35 @@ class Channel : Pinned {
   virtual void shutdown() = 0;
   virtual void abort() = 0;
 
-  // For the paths that avoid a copy.
-  virtual sdp::Stream* stream() { return nullptr; }
-  virtual TcpChannel* tcp() { return nullptr; }
+  // The ways to avoid a copy. Each group is for a channel that says yes to its first call.
+
+  // Its buffers, both ways, are in our own memory.
+  [[nodiscard]] virtual bool shows_buffers() const { return false; }
+  // Room in the very buffer that will be sent; empty if there is none. commit() must come next.
+  virtual Buffer reserve(std::size_t /*wanted*/) { return {}; }
+  virtual void commit(std::size_t /*count*/) {}
+  // Like peek(), for all the input at once. Returns the number of pieces.
+  virtual std::size_t peek_all(std::span<iovec> /*pieces*/) { return 0; }
+
+  [[nodiscard]] virtual bool would_lend(std::size_t /*size*/) const { return false; }
+  // Null if they must be written after all. `owner` is kept while the peer can read them.
+  virtual std::shared_ptr<Loan> lend(Bytes /*bytes*/, std::shared_ptr<const void> /*owner*/) {
+    return nullptr;
+  }
+
+  [[nodiscard]] virtual bool can_splice() const { return false; }
+  // Read already, so it must go by another way before any splice.
+  [[nodiscard]] virtual bool holds_input() const { return false; }
+  virtual std::size_t splice_into(const Pipe& /*pipe*/, std::size_t /*most*/) { return 0; }
+  virtual std::size_t splice_from(const Pipe& /*pipe*/, std::size_t /*count*/) { return 0; }
+  // How much the kernel may queue for the peer; 0 for the usual amount.
+  virtual void limit_unsent(std::size_t /*bytes*/) {}
+
+  struct Ring {
+    std::uint32_t depth = 0;
+    std::uint32_t used = 0;
+  };
+  [[nodiscard]] virtual Ring ring() const { return {}; }
   [[nodiscard]] virtual std::size_t memory_bytes() const { return unsent_.memory_bytes(); }
 
   Actor* actor = nullptr;

@@ -17,7 +17,7 @@ class Job : public Actor {
   };
 
   Wait wait(TimePoint deadline) {
-    set_deadline(deadline);
+    set_deadline(std::min(deadline, check_at_));
     return {{}, *this};
   }
 
@@ -35,7 +35,7 @@ class Job : public Actor {
   sdp::ListHook job_hook;
 
  protected:
-  void start(Task task) {
+  void start(Task<Done> task) {
     task_ = std::move(task);
     finish_if_done();
   }
@@ -43,14 +43,24 @@ class Job : public Actor {
   void cancel() {
     waiting_ = nullptr;
     task_ = {};
+    check_at_ = kNever;
     set_deadline(kNever);
   }
+  // Asked at each wake-up. False ends the job wherever it waits, so no phase has to look out for that.
+  virtual bool is_wanted() { return true; }
+  // Brings a wake-up by then, if nothing else does.
+  void check_at(TimePoint when) { check_at_ = when; }
   // May destroy the job.
   virtual void on_done() = 0;
 
  private:
   void act() final {
     if (!waiting_) return;
+    if (expired(check_at_)) check_at_ = kNever;
+    if (!is_wanted()) {
+      cancel();
+      return on_done();
+    }
     std::exchange(waiting_, nullptr).resume();
     finish_if_done();
   }
@@ -61,35 +71,12 @@ class Job : public Actor {
     on_done();
   }
 
-  Task task_;
+  Task<Done> task_;
+  TimePoint check_at_ = kNever;
   std::coroutine_handle<> waiting_;
 };
 
-// Lets another thread, or something that may outlive a job, wake it for as long as this object exists.
-class Alarm : Pinned {
- public:
-  struct Bell {
-    Loop& loop;
-    Actor* actor;  // Touched only on the loop's thread.
-
-    void ring() const {
-      if (actor != nullptr) actor->wake();
-    }
-  };
-
-  explicit Alarm(Actor& actor) : actor_(actor) {}
-  ~Alarm() {
-    if (bell_) bell_->actor = nullptr;
-  }
-
-  const std::shared_ptr<Bell>& bell() {
-    if (!bell_) bell_ = std::make_shared<Bell>(Bell{actor_.loop(), &actor_});
-    return bell_;
-  }
-
- private:
-  Actor& actor_;
-  std::shared_ptr<Bell> bell_;
-};
+// Running jobs, each of which owns itself.
+using JobList = sdp::List<Job, &Job::job_hook>;
 
 }  // namespace proxy

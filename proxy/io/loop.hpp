@@ -37,6 +37,11 @@ class Actor : Pinned {
   sdp::ListHook timed_hook_;
 };
 
+// Each deadline that passes costs a sweep over all of them, so frequent ones should coincide.
+inline TimePoint next_multiple(TimePoint after, Duration period) {
+  return TimePoint((after.time_since_epoch() / period + 1) * period);
+}
+
 class Loop final : sdp::asio::Driver::Tenant, Pinned {
  public:
   static constexpr std::size_t kScratchBytes = std::size_t{64} * 1024;
@@ -98,9 +103,9 @@ inline void Actor::set_deadline(TimePoint deadline) {
 }
 
 // An actor that calls a function.
-class Chore final : public Actor {
+class DeferredCall final : public Actor {
  public:
-  Chore(Loop& loop, std::function<void()> function) : Actor(loop), function_(std::move(function)) {}
+  DeferredCall(Loop& loop, std::function<void()> function) : Actor(loop), function_(std::move(function)) {}
   void run_by(TimePoint when) { set_deadline(std::min(when, deadline())); }
 
  private:

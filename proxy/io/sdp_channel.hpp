@@ -25,6 +25,7 @@ class SdpChannel final : public Channel, sdp::Stream::Observer {
     return count;
   }
   bool has_input() override { return stream_->unread() > 0 || stream_->peer_finished() || error() != 0; }
+  bool peer_finished() override { return stream_->peer_finished(); }
   [[nodiscard]] bool at_end() const override { return stream_->unread() == 0 && stream_->peer_finished(); }
   [[nodiscard]] bool read_failed() const override {
     return stream_->unread() == 0 && error() != 0 && !stream_->peer_finished();
@@ -40,7 +41,19 @@ class SdpChannel final : public Channel, sdp::Stream::Observer {
   void shutdown() override { stream_->shutdown(); }
   void abort() override { stream_->abort(); }
 
-  sdp::Stream* stream() override { return stream_.get(); }
+  [[nodiscard]] bool shows_buffers() const override { return true; }
+  Buffer reserve(std::size_t wanted) override { return stream_->reserve(wanted); }
+  void commit(std::size_t count) override {
+    bytes_out += count;
+    stream_->commit(count);
+  }
+  std::size_t peek_all(std::span<iovec> pieces) override { return stream_->peek(pieces); }
+  [[nodiscard]] bool would_lend(std::size_t size) const override { return stream_->would_advertise(size); }
+  std::shared_ptr<Loan> lend(Bytes bytes, std::shared_ptr<const void> owner) override {
+    return stream_->advertise(bytes, std::move(owner));
+  }
+
+  [[nodiscard]] Ring ring() const override { return {stream_->ring_depth(), stream_->ring_used()}; }
   [[nodiscard]] std::size_t memory_bytes() const override {
     return sizeof *this + stream_->memory_bytes() + Channel::memory_bytes();
   }

@@ -29,7 +29,7 @@ struct FreeFrames {
 #ifdef SDPROXY_SANITIZED
   std::array<FreeFrame*, 1> by_size{};  // Recycling would hide a use after free.
 #else
-  std::array<FreeFrame*, 32> by_size{};
+  std::array<FreeFrame*, 64> by_size{};
 #endif
   std::size_t count = 0;
 };

@@ -7,6 +7,7 @@
 #include <coroutine>
 #include <cstddef>
 #include <exception>
+#include <optional>
 #include <utility>
 
 namespace proxy {
@@ -15,7 +16,7 @@ void* allocate_frame(std::size_t size);
 void free_frame(void* frame, std::size_t size) noexcept;
 void release_spare_frames();
 
-// Yields whether the phase went well.
+template <class T>
 class [[nodiscard]] Task {
  public:
   struct promise_type {
@@ -30,13 +31,17 @@ class [[nodiscard]] Task {
     static void operator delete(void* frame, std::size_t size) noexcept { free_frame(frame, size); }
 
     Task get_return_object() { return Task(std::coroutine_handle<promise_type>::from_promise(*this)); }
+    promise_type() noexcept {}  // Not an aggregate, or a compiler may make it from the coroutine's arguments.
     std::suspend_never initial_suspend() noexcept { return {}; }
     ResumeCaller final_suspend() noexcept { return {}; }
-    void return_value(bool value) { result = value; }
+    template <class Value = T>
+    void return_value(Value&& value) {
+      result.emplace(std::forward<Value>(value));
+    }
     [[noreturn]] void unhandled_exception() { std::terminate(); }
 
     std::coroutine_handle<> caller = std::noop_coroutine();
-    bool result = false;
+    std::optional<T> result = std::nullopt;
   };
 
   Task() = default;
@@ -51,11 +56,14 @@ class [[nodiscard]] Task {
 
   [[nodiscard]] bool await_ready() const { return handle_.done(); }
   void await_suspend(std::coroutine_handle<> caller) const { handle_.promise().caller = caller; }
-  bool await_resume() const { return handle_.promise().result; }
+  T await_resume() const { return std::move(*handle_.promise().result); }
 
  private:
   explicit Task(std::coroutine_handle<promise_type> handle) : handle_(handle) {}
   std::coroutine_handle<promise_type> handle_;
 };
+
+// What a task gives that has nothing to report.
+struct Done {};
 
 }  // namespace proxy

@@ -79,6 +79,11 @@ bool TcpChannel::has_input() {
   return false;
 }
 
+bool TcpChannel::peer_finished() {
+  watch();
+  return hung_up_ || ended_;
+}
+
 std::size_t TcpChannel::after_read(ssize_t result) {
   unheeded_ = 0;
   if (result > 0) return result;

@@ -21,6 +21,7 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   void consume(std::size_t count) override;
   std::size_t read(Buffer into) override;
   bool has_input() override;
+  bool peer_finished() override;
   [[nodiscard]] bool at_end() const override { return ended_ && unread_.empty() && error_ == 0; }
   [[nodiscard]] bool read_failed() const override { return ended_ && unread_.empty() && error_ != 0; }
   [[nodiscard]] int error() const override { return error_ != 0 ? error_ : write_error_; }
@@ -30,15 +31,17 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   void reset_on_close(bool reset) override;
   void shutdown() override;
   void abort() override { reset_on_close(true); }
-  TcpChannel* tcp() override { return this; }
   [[nodiscard]] std::size_t memory_bytes() const override;
 
-  void limit_unsent(std::size_t bytes) const { limit_unsent(socket_.get(), bytes); }
+  [[nodiscard]] bool can_splice() const override { return true; }
+  [[nodiscard]] bool holds_input() const override { return !unread_.empty(); }
+  std::size_t splice_into(const Pipe& pipe, std::size_t most) override;
+  std::size_t splice_from(const Pipe& pipe, std::size_t count) override;
+  void limit_unsent(std::size_t bytes) override {
+    limit_unsent(socket_.get(), bytes != 0 ? bytes : kUnsentBytesMax);
+  }
   // Accepted sockets inherit a listener's.
   static void limit_unsent(int socket, std::size_t bytes);
-  [[nodiscard]] bool holds_input() const { return !unread_.empty(); }
-  std::size_t splice_into(const Pipe& pipe, std::size_t most);
-  std::size_t splice_from(const Pipe& pipe, std::size_t count);
 
  private:
   void on_events(std::uint32_t events) override;

@@ -4,17 +4,29 @@ namespace proxy {
 
 using http::Framing;
 
-BodyReader::BodyReader(Channel& from, Framing framing)
-    : from_(&from),
-      remaining_(framing.kind <= Framing::Length ? framing.length : UINT64_MAX),
-      kind_(framing.kind) {}
+void BodyReader::begin(Channel& from, Framing framing) {
+  if (kind_ == Framing::Chunked) chunks_ = {};
+  from_ = &from;
+  remaining_ = framing.kind <= Framing::Length ? framing.length : UINT64_MAX;
+  kind_ = framing.kind;
+}
 
-bool BodyReader::done() const {
+bool BodyReader::take_if_small(std::string& into) {
+  if (kind_ != Framing::Length || remaining_ > Channel::kReadBytes) return false;
+  const Bytes input = from_->peek(remaining_);
+  const std::size_t taken = input.size() == remaining_ ? input.size() : 0;
+  into.append(input.substr(0, taken));
+  from_->consume(taken);
+  advance(taken);
+  return done();
+}
+
+bool BodyReader::done() {
   if (kind_ == Framing::Chunked) return chunks_.done();
   return kind_ == Framing::UntilClose ? from_->at_end() : remaining_ == 0;
 }
 
-const char* BodyReader::problem() const {
+const char* BodyReader::problem() {
   if (chunks_.problem() != nullptr) return chunks_.problem();
   if (done()) return nullptr;
   if (from_->at_end()) return "the connection closed before the body ended";
@@ -23,7 +35,7 @@ const char* BodyReader::problem() const {
 
 std::size_t BodyReader::read(Buffer into) {
   if (done()) return 0;
-  if (is_raw()) {
+  if (kind_ != Framing::Chunked) {
     const std::size_t count = from_->read(into.first(limit(into.size())));
     advance(count);
     return count;

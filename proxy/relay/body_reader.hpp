@@ -2,35 +2,38 @@
 
 #include "proxy/http/chunked.hpp"
 #include "proxy/http/head.hpp"
-#include "proxy/io/channel.hpp"
+#include "proxy/relay/body.hpp"
 
 namespace proxy {
 
 // Reads exactly one body off a channel, whatever its framing, and knows a whole one from one cut short.
-class BodyReader {
+class BodyReader : public BodySource {
  public:
-  BodyReader(Channel& from, http::Framing framing);
+  BodyReader() = default;
+  BodyReader(Channel& from, http::Framing framing) { begin(from, framing); }
+  virtual ~BodyReader() = default;
 
-  // Decodes what has arrived into `into`, and returns how much.
-  std::size_t read(Buffer into);
-  // With no coding to undo, the caller may move up to limit() bytes itself, and report them to advance().
-  [[nodiscard]] bool is_raw() const { return kind_ != http::Framing::Chunked; }
-  [[nodiscard]] std::size_t limit(std::size_t most) const {
+  void begin(Channel& from, http::Framing framing);
+  // Appends the whole body, if it is small and here already.
+  bool take_if_small(std::string& into);
+
+  bool has_input() final { return from_->has_input(); }
+  std::size_t read(Buffer into) final;
+  bool done() final;
+  const char* problem() final;
+  [[nodiscard]] Bytes trailers() const final { return chunks_.trailers(); }
+  [[nodiscard]] std::size_t limit(std::size_t most) const final {
     return std::min<std::uint64_t>(most, remaining_);
   }
-  void advance(std::size_t count) { remaining_ -= count; }
-
-  [[nodiscard]] bool done() const;
-  // Why the body will never be whole; null if it still may.
-  [[nodiscard]] const char* problem() const;
-  [[nodiscard]] Bytes trailers() const { return chunks_.trailers(); }
-  [[nodiscard]] Channel& channel() const { return *from_; }
+  Channel* raw_channel() final { return kind_ != http::Framing::Chunked ? from_ : nullptr; }
+  void advance(std::size_t count) final { remaining_ -= count; }
+  [[nodiscard]] std::uint64_t activity() const override { return from_->bytes_in; }
 
  private:
-  Channel* from_;
+  Channel* from_ = nullptr;
   http::ChunkDecoder chunks_;
-  std::uint64_t remaining_;
-  http::Framing::Kind kind_;
+  std::uint64_t remaining_ = 0;
+  http::Framing::Kind kind_ = http::Framing::None;
 };
 
 }  // namespace proxy

@@ -7,14 +7,14 @@ constexpr int kLanesMax = 8;
 thread_local int lanes = 0;
 }  // namespace
 
-std::unique_ptr<FastLane> FastLane::open(Loop& loop, TcpChannel& to, const Pipe& pipe) {
+std::unique_ptr<FastLane> FastLane::open(Loop& loop, Channel& to, const Pipe& pipe) {
   // A peer that never reads cannot absorb this much.
   const bool earned = to.bytes_out >= kQueueBytes;
   if (!earned || lanes == kLanesMax || !loop.budget().grow(kQueueBytes + kPipeBytes)) return nullptr;
   return std::unique_ptr<FastLane>(new FastLane(loop, to, pipe));
 }
 
-FastLane::FastLane(Loop& loop, TcpChannel& to, const Pipe& pipe) : loop_(loop), to_(to), pipe_(pipe) {
+FastLane::FastLane(Loop& loop, Channel& to, const Pipe& pipe) : loop_(loop), to_(to), pipe_(pipe) {
   ++lanes;
   to_.limit_unsent(kQueueBytes);
   pipe_.resize(kPipeBytes);
@@ -22,7 +22,7 @@ FastLane::FastLane(Loop& loop, TcpChannel& to, const Pipe& pipe) : loop_(loop), 
 
 FastLane::~FastLane() {
   --lanes;
-  to_.limit_unsent(TcpChannel::kUnsentBytesMax);
+  to_.limit_unsent(0);
   pipe_.resize(Pipe::kBytes);
   loop_.budget().release(kQueueBytes + kPipeBytes);
 }

@@ -2,7 +2,7 @@
 // at a time and sleeps in between. Lanes are few, because with many transfers it seldom sleeps anyway.
 #pragma once
 
-#include "proxy/io/tcp_channel.hpp"
+#include "proxy/io/channel.hpp"
 
 namespace proxy {
 
@@ -11,14 +11,14 @@ class FastLane : Pinned {
   static constexpr std::size_t kPipeBytes = std::size_t{1024} * 1024;
 
   // Null if `to` has not earned one, or none is free. `pipe` must outlive the lane.
-  static std::unique_ptr<FastLane> open(Loop& loop, TcpChannel& to, const Pipe& pipe);
+  static std::unique_ptr<FastLane> open(Loop& loop, Channel& to, const Pipe& pipe);
   ~FastLane();
 
  private:
-  FastLane(Loop& loop, TcpChannel& to, const Pipe& pipe);
+  FastLane(Loop& loop, Channel& to, const Pipe& pipe);
 
   Loop& loop_;
-  TcpChannel& to_;
+  Channel& to_;
   const Pipe& pipe_;
 };
 

@@ -9,7 +9,7 @@ class Stall {
  public:
   TimePoint deadline(TimePoint now, std::uint64_t bytes_moved, Duration limit) {
     if (std::exchange(bytes_moved_, bytes_moved) != bytes_moved) since_ = now;
-    return since_ + limit;
+    return limit == Duration::max() ? kNever : since_ + limit;
   }
 
  private:

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "proxy/exchange/exchange.hpp"
 #include "proxy/server/worker.hpp"
+#include "proxy/server/worker_exchange.hpp"
 
 namespace proxy {
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "proxy/io/channel.hpp"
+#include "proxy/upstream/pool.hpp"
 
 namespace proxy {
 
-class Exchange;
+class WorkerExchange;
 class Worker;
 
 // A client's connection. Between requests this and its channel are all that exists of it: no buffer,
@@ -26,7 +26,8 @@ class Connection final : public Actor {
   TimePoint opened;
   TimePoint last_replied = opened;
   std::uint64_t requests = 0;
-  Exchange* exchange = nullptr;
+  WorkerExchange* exchange = nullptr;
+  upstream::ConnectionPtr own_upstream;  // One that an origin has logged in as this client's.
   sdp::ListHook worker_hook;
   Transport transport;
 

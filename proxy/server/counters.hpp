@@ -19,11 +19,6 @@ struct Counters {
 
   std::array<ByTransport, sdp::kTransports.size()> transports;
   std::array<std::uint64_t, log::kCacheResultNames.size()> cache_results{};
-  std::uint64_t cache_waiters = 0;
-  std::uint64_t upstream_opened = 0;
-  std::uint64_t upstream_reused = 0;
-  std::uint64_t upstream_failed = 0;
-  std::uint64_t upstream_retries = 0;
 };
 
 }  // namespace proxy

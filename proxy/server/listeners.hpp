@@ -35,7 +35,7 @@ class Listeners : Pinned {
   std::optional<std::set<Transport>> named_;
   sdp::ListenOptions options_;  // But for the address.
   std::vector<Endpoint> endpoints_;
-  Chore device_watch_{loop_, [this] { watch_devices(); }};
+  DeferredCall device_watch_{loop_, [this] { watch_devices(); }};
   int devices_ = 0;
   bool had_devices_ = false;
 };

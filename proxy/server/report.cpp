@@ -60,36 +60,25 @@ void add_counters(Worker& worker, Scrape& scrape) {
   for (std::size_t result = 0; result < totals.cache_results.size(); ++result) {
     scrape.add(kCacheRequests, {log::kCacheResultNames[result]}, totals.cache_results[result]);
   }
-  scrape.add(kCacheWaiters, {}, totals.cache_waiters);
-  scrape.add(kUpstreamConnects, {"opened"}, totals.upstream_opened);
-  scrape.add(kUpstreamConnects, {"reused"}, totals.upstream_reused);
-  scrape.add(kUpstreamConnects, {"failed"}, totals.upstream_failed);
-  scrape.add(kUpstreamRetries, {}, totals.upstream_retries);
-  scrape.add(kUpstreamIdle, {}, worker.upstreams.size());
-  scrape.add(kDnsQueries, {}, worker.resolver.queries());
+  scrape.add(kCacheWaiters, {}, worker.services.cache_waiters);
+  const auto& fetches = worker.upstream.counters;
+  scrape.add(kUpstreamConnects, {"opened"}, fetches.opened);
+  scrape.add(kUpstreamConnects, {"reused"}, fetches.reused);
+  scrape.add(kUpstreamConnects, {"failed"}, fetches.failed);
+  scrape.add(kUpstreamRetries, {}, fetches.retries);
+  scrape.add(kUpstreamIdle, {}, worker.upstream.pool.size());
+  scrape.add(kDnsQueries, {}, worker.upstream.resolver.queries());
   add_engine(worker.loop().engine(), scrape);
 }
 
 void add_rows(Worker& worker, std::vector<ConnectionRow>& rows) {
   for (const Connection& connection : worker.connections) {
     Channel& channel = connection.channel();
-    const sdp::Stream* stream = channel.stream();
+    const Channel::Ring ring = channel.ring();
     rows.push_back({connection.id, connection.peer, connection.transport, connection.memory_bytes(),
-                    stream != nullptr ? stream->ring_depth() : 0, stream != nullptr ? stream->ring_used() : 0,
-                    connection.requests, channel.bytes_in, channel.bytes_out,
+                    ring.depth, ring.used, connection.requests, channel.bytes_in, channel.bytes_out,
                     worker.loop().now() - connection.opened, connection.exchange != nullptr});
   }
-}
-
-void keep_heaviest(std::vector<ConnectionRow>& rows, std::size_t count) {
-  count = std::min(count, rows.size());
-  // Ties go to the oldest, so that idle connections do not take turns at having a series.
-  std::ranges::partial_sort(rows, rows.begin() + static_cast<std::ptrdiff_t>(count),
-                            [](const auto& left, const auto& right) {
-                              return std::tie(left.memory_bytes, left.ring_depth, right.id) >
-                                     std::tie(right.memory_bytes, right.ring_depth, left.id);
-                            });
-  rows.resize(count);
 }
 
 void add_connections(std::vector<ConnectionRow> rows, std::size_t series_max, Scrape& scrape) {

@@ -1,9 +1,10 @@
 #include "proxy/server/server.hpp"
 
+#include <malloc.h>
+
 #include <boost/asio/signal_set.hpp>
 #include <latch>
 
-#include "proxy/admin/admin.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/worker.hpp"
 
@@ -18,6 +19,7 @@ void hold_signals(bool held) {
 
 Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
     : sources_(std::move(sources)), loop_(engine_settings(*config), shared_.budget) {
+  keep_resident_memory_near_use();
   apply(config);
   for (unsigned index = 0; index < config->server.workers; ++index)
     workers_.push_back(std::make_unique<Worker>(shared_, config, index));
@@ -31,6 +33,14 @@ Server::~Server() {
   shared_.passwords.stop();
   // All before any is destroyed, because ending a fetch signals the workers that wait for it.
   for (const auto& worker : workers_) worker->close_all();
+}
+
+// The cache's limit is on bytes in use, and the allocator would keep much of what evictions free.
+void Server::keep_resident_memory_near_use() {
+  // Left alone, this threshold rises to 32 MiB, and large bodies then leave holes in each worker's heap.
+  mallopt(M_MMAP_THRESHOLD, 128 * 1024);
+  mallopt(M_TRIM_THRESHOLD, 1024 * 1024);
+  shared_.cache.on_much_freed = [this] { loop_.post([] { malloc_trim(0); }); };
 }
 
 void Server::apply(const std::shared_ptr<const Config>& config) {

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "proxy/admin/admin.hpp"
 #include "proxy/server/listeners.hpp"
 #include "proxy/server/report.hpp"
 #include "proxy/server/shared.hpp"
@@ -13,7 +14,7 @@ namespace proxy {
 // kill.
 void hold_signals(bool held = true);
 
-class Server : Pinned {
+class Server final : public admin::Subject, Pinned {
  public:
   // Throws std::runtime_error if it cannot start.
   Server(ConfigSources sources, std::shared_ptr<const Config> config);
@@ -22,11 +23,12 @@ class Server : Pinned {
   // Until drained.
   void run();
 
-  [[nodiscard]] bool ready() const { return listeners_ != nullptr; }
-  std::string metrics_text();
-  std::vector<ConnectionRow> connections();
+  [[nodiscard]] bool ready() const override { return listeners_ != nullptr; }
+  std::string metrics_text() override;
+  std::vector<ConnectionRow> connections() override;
 
  private:
+  void keep_resident_memory_near_use();
   void apply(const std::shared_ptr<const Config>& config);
   void on_signal(int number);
   void reload();
@@ -42,7 +44,7 @@ class Server : Pinned {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::thread> threads_;
   std::unique_ptr<Listeners> listeners_;
-  Chore drain_check_{loop_, [this] { check_drained(); }};
+  DeferredCall drain_check_{loop_, [this] { check_drained(); }};
   TimePoint drain_deadline_;
   std::uint64_t reloads_applied_ = 0;
   std::uint64_t reloads_rejected_ = 0;

@@ -63,7 +63,7 @@ bool TcpListener::accept_one() {
     return true;
   }
   if (errno != EMFILE && errno != ENFILE) return false;
-  if (worker_.upstreams.drop_oldest()) return true;
+  if (worker_.upstream.pool.drop_oldest()) return true;
   const bool refused = spare_.hang_up_on_next(socket_.get());
   if (refused) worker_.count_refusal(Transport::Tcp, Refusal::Descriptors);
   return refused;

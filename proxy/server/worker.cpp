@@ -2,9 +2,9 @@
 
 #include <malloc.h>
 
-#include "proxy/exchange/exchange.hpp"
 #include "proxy/io/sdp_channel.hpp"
 #include "proxy/io/tcp_channel.hpp"
+#include "proxy/server/worker_exchange.hpp"
 
 namespace proxy {
 namespace {
@@ -24,9 +24,11 @@ sdp::Settings engine_settings(const Config& config) {
 
 Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, unsigned index)
     : loop_(engine_settings(*config), common.budget, config->sdp.busy_poll, true),
+      config_(config),
       shared(common),
-      resolver(loop_, config->dns),
       logins(loop_, common.passwords),
+      upstream(loop_, jobs, config_, common.out_of_descriptors),
+      services{loop_, jobs, config_, common.cache, logins, upstream},
       last_id_(index) {
   reconfigure(config);
 }
@@ -39,7 +41,7 @@ void Worker::close_all() {
     if (connection->exchange != nullptr) connection->channel().abort();  // A cut reply must not look whole.
     connection->close();
   }
-  upstreams.clear();
+  upstream.pool.clear();
   submit_log();
 }
 
@@ -91,26 +93,26 @@ void Worker::accept(sdp::StreamPtr stream) {
 }
 
 void Worker::drain() {
-  draining_ = true;
+  services.draining = true;
   for (const auto& listener : listeners_) listener->accept_backlog();
   listeners_.clear();
   loop_.engine().stop_accepting(*this);
   for (Connection& connection : connections) connection.drain();
 }
 
-Exchange& Worker::take_exchange() {
-  if (spare_exchanges_.empty()) spare_exchanges_.push_back(std::make_unique<Exchange>(*this));
-  Exchange& exchange = *spare_exchanges_.back().release();
+WorkerExchange& Worker::take_exchange() {
+  if (spare_exchanges_.empty()) spare_exchanges_.push_back(std::make_unique<WorkerExchange>(*this));
+  WorkerExchange& exchange = *spare_exchanges_.back().release();
   spare_exchanges_.pop_back();
   spare_low_water_ = std::min(spare_low_water_, spare_exchanges_.size());
   jobs.push_back(exchange);
   return exchange;
 }
 
-void Worker::recycle(Exchange& exchange) {
+void Worker::recycle(WorkerExchange& exchange) {
   exchange.job_hook.unlink();
   spare_exchanges_.emplace_back(&exchange);
-  if (spare_exchanges_.size() > kExchangesAlwaysKept) memory_chore_.run_by(loop_.now() + kSparePeriod);
+  if (spare_exchanges_.size() > kExchangesAlwaysKept) memory_release_.run_by(loop_.now() + kSparePeriod);
 }
 
 // What a whole period did not need goes back to the system, so that a burst leaves no mark.
@@ -120,7 +122,8 @@ void Worker::release_spare_memory() {
   spare_exchanges_.erase(spare_exchanges_.begin(),
                          spare_exchanges_.begin() + static_cast<std::ptrdiff_t>(unused));
   spare_low_water_ = spare_exchanges_.size();
-  if (spare_low_water_ > kExchangesAlwaysKept) return memory_chore_.run_by(loop_.now() + kSparePeriod);
+  if (unused > 0) upstream.spare_fetches.resize(std::min(upstream.spare_fetches.size(), spare_low_water_));
+  if (spare_low_water_ > kExchangesAlwaysKept) return memory_release_.run_by(loop_.now() + kSparePeriod);
   if (!jobs.empty()) return;
   release_spare_frames();
   malloc_trim(0);
@@ -135,7 +138,7 @@ void Worker::record(const log::Record& record, Duration measured) {
   ++counters.cache_results[static_cast<std::size_t>(record.cache)];
   if (config_->log.access.empty()) return;
   log::append_line(log_lines_, record, config_->log);
-  log_lines_.size() >= kLogBatchBytes ? submit_log() : log_chore_.run_by(loop_.now() + kLogDelay);
+  log_lines_.size() >= kLogBatchBytes ? submit_log() : log_submission_.run_by(loop_.now() + kLogDelay);
 }
 
 void Worker::submit_log() {

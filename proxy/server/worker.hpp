@@ -2,13 +2,11 @@
 // its worker. Other threads reach one only through loop().post().
 #pragma once
 
-#include "proxy/access/logins.hpp"
+#include "proxy/exchange/context.hpp"
 #include "proxy/server/connection.hpp"
 #include "proxy/server/counters.hpp"
 #include "proxy/server/shared.hpp"
 #include "proxy/server/tcp_listener.hpp"
-#include "proxy/upstream/pool.hpp"
-#include "proxy/upstream/resolver.hpp"
 
 namespace proxy {
 
@@ -17,6 +15,7 @@ sdp::Settings engine_settings(const Config& config);
 
 class Worker final : public sdp::Acceptor, Pinned {
   Loop loop_;  // First, so that it outlives all who wait on it.
+  std::shared_ptr<const Config> config_;
 
  public:
   Worker(Shared& common, const std::shared_ptr<const Config>& config, unsigned index);
@@ -24,7 +23,6 @@ class Worker final : public sdp::Acceptor, Pinned {
 
   Loop& loop() { return loop_; }
   [[nodiscard]] const Config& config() const { return *config_; }
-  [[nodiscard]] const std::shared_ptr<const Config>& config_pointer() const { return config_; }
   void reconfigure(const std::shared_ptr<const Config>& config);
 
   void listen(sdp::UniqueFd socket);
@@ -32,22 +30,22 @@ class Worker final : public sdp::Acceptor, Pinned {
   void accept(sdp::StreamPtr stream) override;
   void count_refusal(Transport transport, Refusal reason);
   void drain();
-  [[nodiscard]] bool draining() const { return draining_; }
+  [[nodiscard]] bool draining() const { return services.draining; }
   // Ends every job and connection, which may still signal other workers.
   void close_all();
 
   std::uint64_t next_connection_id() { return last_id_ += config_->server.workers; }
-  Exchange& take_exchange();
-  void recycle(Exchange& exchange);
+  WorkerExchange& take_exchange();
+  void recycle(WorkerExchange& exchange);
   void record(const log::Record& record, Duration measured);
 
   Shared& shared;
   Counters counters;
-  upstream::Pool upstreams;
-  upstream::Resolver resolver;
+  JobList jobs;
   access::Logins logins;
+  upstream::Services upstream;
+  exchange::Services services;
   sdp::List<Connection, &Connection::worker_hook> connections;
-  sdp::List<Job, &Job::job_hook> jobs;  // Running; each owns itself.
 
  private:
   bool has_room(Transport transport) override;
@@ -57,15 +55,13 @@ class Worker final : public sdp::Acceptor, Pinned {
   void submit_log();
   void release_spare_memory();
 
-  std::shared_ptr<const Config> config_;
   std::vector<std::unique_ptr<TcpListener>> listeners_;
-  std::vector<std::unique_ptr<Exchange>> spare_exchanges_;
+  std::vector<std::unique_ptr<WorkerExchange>> spare_exchanges_;
   std::size_t spare_low_water_ = 0;
   std::string log_lines_;
-  Chore log_chore_{loop_, [this] { submit_log(); }};
-  Chore memory_chore_{loop_, [this] { release_spare_memory(); }};
+  DeferredCall log_submission_{loop_, [this] { submit_log(); }};
+  DeferredCall memory_release_{loop_, [this] { release_spare_memory(); }};
   std::uint64_t last_id_;
-  bool draining_ = false;
 };
 
 }  // namespace proxy

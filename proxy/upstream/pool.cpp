@@ -1,19 +1,15 @@
 #include "proxy/upstream/pool.hpp"
 
 namespace proxy::upstream {
-namespace {
 
-// Any byte or close on an idle connection means that it is of no more use.
-bool has_stirred(Channel& channel) {
-  if (!channel.has_input()) return false;
+bool Connection::has_stirred() const {
+  if (!channel->has_input()) return false;
   char byte = 0;
-  return channel.read({&byte, 1}) != 0 || channel.at_end() || channel.error() != 0;
+  return channel->read({&byte, 1}) != 0 || channel->at_end() || channel->error() != 0;
 }
 
-}  // namespace
-
 void Connection::act() {
-  if (pool_ != nullptr && (loop().now() >= deadline() || has_stirred(*channel))) pool_->release(*this);
+  if (pool_ != nullptr && (loop().now() >= deadline() || has_stirred())) pool_->release(*this);
 }
 
 ConnectionPtr Pool::release(Connection& connection) {
@@ -29,7 +25,7 @@ ConnectionPtr Pool::take(Bytes key, Actor& user) {
   const auto found = by_key_.find(key);
   while (found != by_key_.end() && !found->second->empty()) {
     ConnectionPtr connection = release(found->second->back());
-    if (has_stirred(*connection->channel)) continue;
+    if (connection->has_stirred()) continue;
     connection->channel->actor = &user;
     connection->reused = true;
     return connection;
@@ -38,7 +34,7 @@ ConnectionPtr Pool::take(Bytes key, Actor& user) {
 }
 
 void Pool::give(ConnectionPtr connection, const Config::Upstream& config) {
-  if (has_stirred(*connection->channel)) return;
+  if (connection->has_stirred()) return;
   auto found = by_key_.find(connection->key);
   if (found == by_key_.end()) {
     // Empty lists are kept for the next request, until they outnumber the connections.

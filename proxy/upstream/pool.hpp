@@ -12,12 +12,16 @@ class Pool;
 
 class Connection final : public Actor {
  public:
-  Connection(Loop& loop, std::unique_ptr<Channel> opened, const Address& to, Bytes pool_key)
-      : Actor(loop), channel(std::move(opened)), address(to), key(pool_key) {}
+  Connection(Loop& loop, std::unique_ptr<Channel> opened, Destination to, Bytes pool_key)
+      : Actor(loop), channel(std::move(opened)), destination(std::move(to)), key(pool_key) {}
 
   std::unique_ptr<Channel> channel;
-  Address address;
+  // Any byte or close on an idle connection means that it is of no more use.
+  bool has_stirred() const;
+
+  Destination destination;
   std::string key;
+  std::string logged_in_at;  // The origin that knows this connection as one client's, as by NTLM.
   bool reused = false;
   sdp::ListHook key_hook;
   sdp::ListHook age_hook;

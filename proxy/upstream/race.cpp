@@ -20,39 +20,38 @@ ConnectionPtr start(Job& job, Pool& pool, const Race& race, const Address& addre
     if (channel->error() == EMFILE && pool.drop_oldest()) channel = TcpChannel::connect(loop, address);
   }
   channel->actor = &job;
-  return std::make_unique<Connection>(loop, std::move(channel), address, race.pool_key);
+  return std::make_unique<Connection>(loop, std::move(channel), Destination{address, race.resolved.full_name},
+                                      race.pool_key);
 }
 
 }  // namespace
 
-Task connect_to_any(Job& job, Pool& pool, Race& race) {
+Task<RaceResult> connect_to_any(Job& job, Pool& pool, const Race& race) {
+  const std::vector<Address>& addresses = race.resolved.addresses;
   std::vector<ConnectionPtr> running;
-  auto next = race.addresses.begin();
+  auto next = addresses.begin();
   TimePoint next_start;
-  for (;;) {
+  for (int error = 0;;) {
     for (ConnectionPtr& attempt : running) {
-      if (attempt->channel->connected()) {
-        race.winner = std::move(attempt);
-        co_return true;
-      }
+      if (attempt->channel->connected()) co_return RaceResult{.winner = std::move(attempt)};
       if (attempt->channel->error() == 0) continue;
-      race.error = attempt->channel->error();
+      error = attempt->channel->error();
       attempt.reset();
       next_start = {};
     }
     std::erase(running, nullptr);
-    const bool more = next != race.addresses.end();
-    if (running.empty() && !more) co_return false;
-    if (job.expired(race.deadline)) {
-      race.error = ETIMEDOUT;
-      co_return false;
-    }
+    const bool more = next != addresses.end();
+    if (running.empty() && !more) co_return RaceResult{.error = error};
+    if (job.expired(race.deadline) || (race.watch != nullptr && race.watch->gives_up()))
+      co_return RaceResult{.error = ETIMEDOUT};
     if (more && job.expired(next_start)) {
       running.push_back(start(job, pool, race, *next++));
       next_start = job.loop().now() + kHeadStart;
-    } else {
-      co_await job.wait(more ? std::min(next_start, race.deadline) : race.deadline);
+      continue;
     }
+    const TimePoint next_look = race.watch != nullptr ? race.watch->next_look() : kNever;
+    const TimePoint until = std::min({race.deadline, more ? next_start : kNever, next_look});
+    co_await job.wait(until);
   }
 }
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "proxy/http/text.hpp"
+
 namespace proxy::upstream {
 namespace {
 
@@ -12,6 +14,18 @@ constexpr std::size_t kAddressesMax = 32;
 // The hosts file has no TTL and a failure none that we can see; both are looked at again this soon.
 constexpr int kSecondsMin = 1;
 constexpr int kSecondsMax = 6 * 3600;
+// c-ares waits for both families, and some servers never answer for IPv6. After this long we also ask for
+// IPv4 alone.
+constexpr auto kIpv6Patience = std::chrono::milliseconds(100);
+
+// The name that DNS was asked in the end, if that is `name` with a search domain.
+std::string completion_of(const std::string& name, const ares_addrinfo& result) {
+  // Where there is a CNAME, some versions of c-ares give its target as the name.
+  const char* asked =
+      result.cnames != nullptr && result.cnames->alias != nullptr ? result.cnames->alias : result.name;
+  std::string full_name = http::lowered(http::trim(asked != nullptr ? asked : "", "."));
+  return full_name.starts_with(name + ".") ? full_name : "";
+}
 
 std::vector<Address> alternate_families(const std::vector<Address>& addresses) {
   std::array<std::vector<Address>, 2> families;
@@ -58,11 +72,17 @@ Resolver::Resolver(Loop& loop, const Config::Dns& config)
   for (const Address& server : config.servers) servers += (servers.empty() ? "" : ",") + server.text();
   if (status == ARES_SUCCESS && !servers.empty())
     status = ares_set_servers_ports_csv(channel_, servers.c_str());
+  std::string only_the_file = "f";
+  options.lookups = only_the_file.data();
+  if (status == ARES_SUCCESS) status = ares_init_options(&hosts_file_, &options, ARES_OPT_LOOKUPS);
   if (status != ARES_SUCCESS)
     throw std::runtime_error(std::string("cannot start the DNS resolver: ") + ares_strerror(status));
 }
 
-Resolver::~Resolver() { ares_destroy(channel_); }
+Resolver::~Resolver() {
+  ares_destroy(hosts_file_);
+  ares_destroy(channel_);
+}
 
 void Resolver::on_socket_state(int fd, bool readable, bool writable) {
   sockets_.erase(fd);
@@ -79,46 +99,81 @@ void Resolver::process(int read_fd, int write_fd) {
   }
 }
 
-std::shared_ptr<Resolver::Answer> Resolver::resolve(Bytes host) {
-  const auto known = answers_.find(host);
+Task<Result<Resolved>> Resolver::resolve(Job& job, Bytes name, std::uint16_t port) {
+  if (const auto literal = Address::parse_ip(name, port))
+    co_return Resolved{.addresses = std::vector(1, *literal)};
+  const AnswerPtr answer = look_up(name);
+  Waiter waiter(job, answer->on_ready);
+  while (!waiter.holds([&answer] { return answer->ready; })) {
+    if (job.expired(answer->ask_for_ipv4_at)) {
+      answer->ask_for_ipv4_at = kNever;
+      ask(channel_, answer->name, AF_INET, answer);
+      continue;
+    }
+    co_await job.wait(answer->ask_for_ipv4_at);
+  }
+  Resolved found = answer->found;
+  for (Address& address : found.addresses) address.port = port;
+  if (!found.addresses.empty()) co_return found;
+  std::string cause = http::join("cannot resolve ", name, ": ", answer->problem);
+  if (answer->timed_out) co_return http::Failure{504, "dns_timeout", std::move(cause)};
+  co_return http::Failure{502, "dns_error", std::move(cause)};
+}
+
+Resolver::AnswerPtr Resolver::look_up(Bytes name) {
+  const auto known = answers_.find(name);
   if (known != answers_.end() && (!known->second->ready || loop_.now() < known->second->expiry))
     return known->second;
   if (answers_.size() >= kAnswersMax) answers_.clear();
-  const std::string name(host);
-  auto answer = answers_[name] = std::make_shared<Answer>();
+  auto answer = answers_[std::string(name)] = std::make_shared<Answer>();
+  answer->name = name;
+  answer->ask_for_ipv4_at = loop_.now() + kIpv6Patience;
   ++queries_;
+  // c-ares matches no line of the hosts file to a name that ends in a dot.
+  if (name.ends_with('.')) ask(hosts_file_, std::string(name.substr(0, name.size() - 1)), AF_UNSPEC, answer);
+  if (!answer->ready) ask(channel_, answer->name, AF_UNSPEC, answer);
+  return answer;
+}
 
-  using Query = std::pair<Resolver*, std::shared_ptr<Answer>>;
+void Resolver::ask(ares_channeldata* channel, const std::string& name, int family, const AnswerPtr& answer) {
+  struct Query {
+    Resolver& resolver;
+    AnswerPtr answer;
+    bool has_last_word;  // The other queries count only if they find something.
+  };
   const ares_addrinfo_hints hints{
-      .ai_flags = ARES_AI_NOSORT | ARES_AI_ENVHOSTS, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+      .ai_flags = ARES_AI_NOSORT | ARES_AI_ENVHOSTS, .ai_family = family, .ai_socktype = SOCK_STREAM};
   const auto on_result = [](void* context, int status, int /*timeouts*/, ares_addrinfo* result) {
     const std::unique_ptr<Query> query(static_cast<Query*>(context));
-    if (status != ARES_EDESTRUCTION) query->first->on_answer(*query->second, status, result);
+    const bool found = status == ARES_SUCCESS && result->nodes != nullptr;
+    const bool counts = query->answer->ready ? found && query->has_last_word : found || query->has_last_word;
+    if (counts && status != ARES_EDESTRUCTION) query->resolver.on_answer(*query->answer, status, result);
     if (result != nullptr) ares_freeaddrinfo(result);
   };
-  ares_getaddrinfo(channel_, name.c_str(), nullptr, &hints, on_result, new Query(this, answer));
+  ares_getaddrinfo(channel, name.c_str(), nullptr, &hints, on_result,
+                   new Query{*this, answer, channel == channel_ && family == AF_UNSPEC});
   process(ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-  return answer;
 }
 
 void Resolver::on_answer(Answer& answer, int status, const ares_addrinfo* result) {
   int seconds = status == ARES_SUCCESS ? kSecondsMax : kSecondsMin;
+  std::vector<Address> addresses;
   if (status == ARES_SUCCESS) {
     for (const auto* node = result->nodes; node != nullptr; node = node->ai_next) {
-      if (const auto address = Address::from(node->ai_addr)) answer.addresses.push_back(*address);
+      if (const auto address = Address::from(node->ai_addr)) addresses.push_back(*address);
       seconds = std::min(seconds, node->ai_ttl);
     }
     for (const auto* alias = result->cnames; alias != nullptr; alias = alias->next) {
       if (alias->ttl > 0) seconds = std::min(seconds, alias->ttl);
     }
+    answer.found.full_name = completion_of(answer.name, *result);
   }
-  answer.addresses = alternate_families(answer.addresses);
-  if (answer.addresses.empty())
-    answer.problem = ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status);
+  answer.found.addresses = alternate_families(addresses);
+  if (addresses.empty()) answer.problem = ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status);
   answer.timed_out = status == ARES_ETIMEOUT;
   answer.expiry = loop_.now() + std::chrono::seconds(std::max(seconds, kSecondsMin));
   answer.ready = true;
-  answer.beacon.signal();
+  answer.on_ready.notify();
 }
 
 }  // namespace proxy::upstream

@@ -75,7 +75,7 @@ def test_a_slow_hash_holds_up_no_worker(start_proxy, nginx, tmp):
     assert quick.message().status == 200
     slow = proxy.get(nginx.url("/10"), basic("slow:pw"))
     assert quick.get(nginx.url("/10"), basic("quick:pw")).message().status == 200
-    assert proxy.metric("requests_total", code=407) == 0
+    assert not proxy.metrics().series("requests_total", code=407)
     assert slow.message().status == 407
 
 

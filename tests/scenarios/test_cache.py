@@ -1,23 +1,8 @@
-import os
-import threading
-
 import pytest
-from support.env import eventually
-from support.load import hold
+from support.caching import FRESH, is_stored, store
+from support.env import eventually, free_port
 
-FRESH = {"Cache-Control": "max-age=600"}
 DATE = "Sun, 06 Nov 1994 08:49:37 GMT"
-
-
-def store(proxy, origin, fields, body="stored", path="/", request=None, status=200):
-    client = proxy.get(origin.url(path), request)
-    origin.serve(status, fields, body)
-    assert client.message().status == status
-    return client
-
-
-def is_stored(client, origin, path="/", request=None):
-    return client.get(origin.url(path), (request or {}) | {"Cache-Control": "only-if-cached"}).message().status != 504
 
 
 def test_a_hit_says_so_and_leaves_the_origin_alone(proxy, origin):
@@ -113,57 +98,44 @@ def test_stale_if_error(proxy, origin, directive, status):
     assert client.message().status == status
 
 
-def test_a_thousand_misses_share_one_fetch_which_outlives_its_first_client(start_proxy, origin):
-    proxy = start_proxy()
-    first = proxy.get(origin.url())
-    wire = origin.expect()[1]
-    others = [client.get(origin.url()) for client in hold(proxy, 1000)]
-    proxy.await_metric("cache_waiters", 1000)
-    first.reset()
-    wire.respond(200, FRESH | {"Content-Length": 10}, "first")
-    assert all(client.head().status == 200 and client.read(5) == b"first" for client in others)
-    wire.send("-half")
-    assert all(client.read(5) == b"-half" for client in others)
-    proxy.await_metric("cache_requests_total", 1000, result="collapsed")
-    assert len(origin.wires) == 1 and origin.is_undisturbed()
+def test_a_refresh_that_failed_is_tried_again(proxy, origin):
+    client = store(proxy, origin, {"Cache-Control": "max-age=0, stale-while-revalidate=600"})
+    assert client.get(origin.url()).message().text == "stored"
+    origin.serve(503)
+    eventually(lambda: client.get(origin.url()).message().text == "stored" and not origin.is_undisturbed())
+    origin.serve(200, FRESH, "newer")
+    eventually(lambda: client.get(origin.url()).message().text == "newer")
 
 
-def test_a_first_client_that_does_not_read_stalls_nobody(proxy, origin):
-    body = os.urandom(1 << 20) * 16
-    slow = proxy.get(origin.url())
-    origin.serve(200, FRESH, body)
-    assert proxy.get(origin.url()).message().body == body == slow.message().body
+def test_a_variant_is_keyed_on_what_the_origin_saw(proxy, origin):
+    french = {"Accept-Language": "fr"}
+    client = store(proxy, origin, FRESH | {"Vary": "Accept-Language"}, "default", request=french | {"Connection": "accept-language"})
+    assert not is_stored(client, origin, request=french) and is_stored(client, origin)
 
 
-def test_waiters_fetch_for_themselves_when_the_reply_is_private(proxy, origin):
-    first = proxy.get(origin.url())
-    wire = origin.expect()[1]
-    second = proxy.get(origin.url())
-    proxy.await_metric("cache_waiters", 1)
-    wire.respond(200, {"Cache-Control": "private"}, "mine")
-    origin.serve(body="yours")
-    assert (first.message().text, second.message().text) == ("mine", "yours")
+def test_so_is_one_that_varies_by_a_field_that_we_change(start_proxy, origin):
+    proxy = start_proxy("http.forwarded_for = 'append'", host="127.0.0.1", port=free_port())
+    client = store(proxy, origin, FRESH | {"Vary": "X-Forwarded-For"})
+    assert is_stored(client, origin) and not is_stored(proxy.connect(source="127.0.0.2"), origin)
 
 
-def test_a_body_that_outgrows_the_cache_still_arrives_whole(start_proxy, origin):
-    proxy = start_proxy("cache.object_bytes_max = '100KiB'")
-    body = os.urandom(3 << 20)
-    client = proxy.get(origin.url())
-    wire = origin.expect()[1]
-    sender = threading.Thread(target=lambda: wire.respond(200, FRESH | {"Transfer-Encoding": "chunked"}, b"300000\r\n" + body + b"\r\n0\r\n\r\n"))
-    sender.start()
-    assert client.message().body == body
-    sender.join()
-    assert not is_stored(client, origin) and proxy.metric("cache_memory_bytes") < 4096
+@pytest.mark.parametrize("spelling", ["localhost:0{}", "LocalHost:{}"])
+def test_the_origin_is_asked_under_the_name_that_the_reply_is_stored_under(proxy, origin, spelling):
+    client = proxy.get(f"http://{spelling.format(origin.port)}/")
+    assert origin.serve(200, FRESH, "stored")["Host"] == f"localhost:{origin.port}"
+    assert client.message().text == client.get(f"http://localhost:{origin.port}/").message().text == "stored"
 
 
-def test_a_scan_neither_breaks_the_budget_nor_evicts_a_favourite(start_proxy, origin):
-    proxy = start_proxy("cache.memory_bytes_max = '256KiB'")
-    client = store(proxy, origin, FRESH, path="/favourite")
-    assert is_stored(client, origin, "/favourite")
-    for number in range(100):
-        client.get(origin.url(f"/{number}"))
-        origin.serve(200, FRESH, "x" * 20000)
-        client.message()
-    assert is_stored(client, origin, "/favourite") and not is_stored(client, origin, "/0")
-    assert 128 << 10 < proxy.metric("cache_memory_bytes") <= 256 << 10
+@pytest.mark.parametrize("method", ["PUT", "PURGE"])
+@pytest.mark.parametrize("validating", [False, True])
+def test_a_fetch_from_before_an_invalidation_is_not_stored(proxy, origin, method, validating):
+    if validating:
+        store(proxy, origin, {"Cache-Control": "max-age=0", "ETag": '"1"'}, "old")
+    reader = proxy.get(origin.url())
+    slow = origin.expect()[1]
+    writer = proxy.connect().request(method, origin.url())
+    if method == "PUT":
+        origin.serve(204, body=None)
+    writer.message()
+    slow.respond(*((304, FRESH, None) if validating else (200, FRESH, "old")))
+    assert reader.message().text == "old" and not is_stored(reader, origin)

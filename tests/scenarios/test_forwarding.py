@@ -151,9 +151,50 @@ def test_max_forwards_counts_down_and_stops_here(proxy, origin):
     assert "X-A: b" in echo and "secret" not in echo and origin.is_undisturbed()
 
 
-def test_a_connection_that_ntlm_logged_in_is_not_pooled(proxy, origin):
-    proxy.get(origin.url(), {"Authorization": "NTLM token"})
-    assert origin.expect()[1].respond().is_closed()
+@pytest.mark.parametrize("scheme", ["NTLM", "Negotiate"])
+def test_a_connection_that_a_client_logs_in_on_is_kept_for_it_alone(start_proxy, origin, scheme):
+    proxy = start_proxy(workers=1)
+    client = proxy.get(origin.url(), {"Authorization": f"{scheme} first"})
+    own = origin.expect()[1].respond(401, {"WWW-Authenticate": f"{scheme} challenge"})
+    assert client.message()["Proxy-Support"] == "Session-Based-Authentication"
+    for fields in [{"Authorization": f"{scheme} answer"}, {}]:
+        client.get(origin.url(), fields)
+        assert origin.expect()[1] is own
+        own.respond(200, {"Cache-Control": "max-age=600"}, "secret")
+        assert client.message().text == "secret"
+    stranger = proxy.get(origin.url())
+    assert origin.expect()[1].respond(401) is not own and stranger.message().status == 401
+    client.close()
+    assert own.is_closed()
+
+
+@pytest.mark.parametrize("method", ["VERSION-CONTROL", "QUERY", "GETX", "get", "a!#$%&'*+.^_`|~9"])
+def test_any_token_is_a_method(proxy, origin, method):
+    client = proxy.connect().request(method, origin.url("/x"), body="up")
+    request = origin.serve(body="down")
+    assert (request.line, request.text, client.message().text) == (f"{method} /x HTTP/1.1", "up", "down")
+
+
+def test_a_head_with_lf_line_ends_throughout_is_served(proxy, origin):
+    client = proxy.connect().send(f"POST {origin.url()} HTTP/1.1\nX: y\nContent-Length: 3\n\na\nb")
+    request = origin.serve()
+    assert (request["X"], request.text, client.message().status) == ("y", "a\nb", 200)
+    client.send(f"CONNECT {origin.endpoint} HTTP/1.0\n\nearly")
+    assert client.head().status == 200 and origin.accept().read(5) == b"early"
+
+
+def test_a_bare_cr_in_a_reply_invents_no_field(proxy, origin):
+    client = proxy.get(origin.url())
+    origin.expect()[1].send("HTTP/1.1 200 OK\r\nX: a\rxSet-Cookie: b\r\nContent-Length: 0\r\n\r\n")
+    assert client.message().status == 502
+
+
+@pytest.mark.parametrize("coding, status", [
+    *((coding, 502) for coding in ["br", "zstd", "BR, chunked", "gzip;q=1", "aes128gcm", "x-compress"]), ("made-up", 200)])
+def test_a_transfer_coding_that_we_do_not_undo(proxy, origin, coding, status):
+    client = proxy.get(origin.url())
+    origin.expect()[1].respond(200, {"Transfer-Encoding": coding}, "0\r\n\r\n").close()
+    assert client.message().status == status
 
 
 def test_an_ipv6_literal(proxy):
@@ -234,7 +275,10 @@ def test_a_body_cut_short_never_looks_complete(proxy, origin, version, caching, 
     ("CONNECT a.test HTTP/1.1\r\n\r\n", 400, "port"),
     ("\x16\x03\x01\x02\x00\x01\x00", 400, "TLS handshake"),
     ("GET {url} HTTP/2.0\r\n\r\n", 505, "HTTP/1.1"),
-    ("GET {url} HTTP/1.1\nHost: a\n\n", 400, "CRLF"),
+    ("GET {url} HTTP/1.1\nHost: a\r\n\r\n", 400, "CRLF"),
+    ("GET {url} HTTP/1.1\r\nHost: a\n\n", 400, "CRLF"),
+    ("GET {url} HTTP/1.1\r\nX: a\rxY: b\r\n\r\n", 400, "CR"),
+    ("GET {url} HTTP/1.1\r\nX:\rxTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 400, "CR"),
     ("GET {url} HTTP/1.1\r\nHost: a\r\nHost: b\r\n\r\n", 400, "Host"),
     ("GET {url} HTTP/1.1\r\nX: a\r\n b\r\n\r\n", 400, "malformed"),
     ("POST {url} HTTP/1.1\r\nContent-Length : 1\r\n\r\nx", 400, "malformed"),

@@ -1,5 +1,9 @@
 """DNS and parents."""
 
+import os
+import re
+import resource
+import signal
 import socket
 import struct
 import threading
@@ -11,10 +15,10 @@ from support.origin import Origin
 
 
 class Dns:
-    """Answers from `records`: name -> (TTL, addresses)."""
+    """Answers from `records`: name -> (TTL, addresses). A name is given without its ".test"."""
 
-    def __init__(self, records):
-        self.records, self.queries = records, []
+    def __init__(self, records, ignores_aaaa=False):
+        self.records, self.queries, self.ignores_aaaa = records, [], ignores_aaaa
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
         self.socket.bind(("127.0.0.1", 0))
         self.config = f"dns.servers = ['127.0.0.1:{self.socket.getsockname()[1]}']\nupstream.idle_connections_max = 0\n"
@@ -24,8 +28,10 @@ class Dns:
         while True:
             query, client = self.socket.recvfrom(512)
             end = query.index(0, 12)
-            name, kind = query[13 : 13 + query[12]].decode(), query[end + 2]
+            name, kind = re.sub("[\0-\x1f]", ".", query[13:end].decode()).removesuffix(".test"), query[end + 2]
             self.queries.append((name, kind))
+            if kind == 28 and self.ignores_aaaa:
+                continue
             ttl, addresses = self.records.get(name, (0, []))
             packed = [socket.inet_pton(socket.AF_INET6 if kind == 28 else socket.AF_INET, one) for one in addresses if (":" in one) == (kind == 28)]
             answers = b"".join(struct.pack(">HHHIH", 0xC00C, kind, 1, ttl, len(one)) + one for one in packed)
@@ -52,6 +58,21 @@ def test_every_address_is_tried_and_a_silent_one_is_overtaken(start_proxy):
         client = proxy.get(f"http://many.test:{origin.port}/")
         origin.serve(body="six")
         assert client.message().text == "six"
+
+
+def test_a_rule_sees_the_name_that_a_search_domain_completes(start_proxy, nginx):
+    dns = Dns({name: (600, ["127.0.0.1"]) for name in ["secret.corp", "open.corp"]})
+    rules = "access.rules = [{ action = 'deny', domains = ['secret.corp.test'] }]\n"
+    client = start_proxy(dns.config + rules, env={"LOCALDOMAIN": "corp.test"}).connect()
+    wanted = {"open": 200, "secret.corp.test": 403, "secret": 403, "open.": 502, "open.corp.test.": 200, "secret.corp.test.": 403}
+    assert {name: client.get(f"http://{name}:{nginx.port}/10").message().status for name in wanted} == wanted
+
+
+def test_a_server_that_ignores_aaaa_is_not_waited_for(start_proxy, nginx):
+    dns = Dns({"four": (600, ["127.0.0.1"])}, ignores_aaaa=True)
+    proxy = start_proxy(dns.config + "dns.timeout_ms = 5000")
+    assert proxy.get(f"http://four.test:{nginx.port}/10").message().status == 200
+    assert dns.queries.count(("four", 28)) == 1, "the request waited until the query was sent again"
 
 
 def parents(*urls):
@@ -93,6 +114,52 @@ def test_killing_a_parent_loses_no_get(start_proxy, nginx):
         ab(proxy, nginx.url("/1k"), 20, 1000, "-k")
     ab(proxy, nginx.url("/1k"), 20, 200, "-k")
     assert [parent.metric("requests_total") > 0 for parent in both if parent.process.poll() is None] == [True]
+
+
+def test_a_frozen_parent_is_passed_over_until_it_thaws(start_proxy, nginx):
+    one, two = [start_proxy(f"http.via_name = '{name}'") for name in ["one", "two"]]
+    client = start_proxy("upstream.parent_retry_ms = 200\n" + parents(one.url, two.url)).connect()
+
+    def homes():
+        return {client.get(nginx.url(f"/10?{number}")).message()["Via"].split(",")[0] for number in range(20)}
+
+    assert homes() == {"1.1 one", "1.1 two"}
+    one.process.send_signal(signal.SIGSTOP)
+    try:
+        assert homes() == {"1.1 two"}
+    finally:
+        one.process.send_signal(signal.SIGCONT)
+    eventually(lambda: "1.1 one" in homes())
+
+
+def test_a_slow_origin_says_nothing_against_a_parent(start_proxy, origin):
+    proxy = start_proxy("upstream.response_timeout_ms = 6000\n" + parents(*(start_proxy().url for _ in range(2))))
+    client = proxy.get(origin.url())
+    threading.Timer(4.5, origin.expect()[1].respond).start()
+    assert client.message().status == 200 and "is down" not in proxy.log()
+
+
+@pytest.mark.unsanitized
+def test_nor_does_our_own_lack_of_descriptors(start_proxy, origin):
+    proxy = start_proxy(parents(origin.url()), workers=1)
+    client = proxy.connect()
+    assert client.request("PURGE", "http://far.test/").message().status == 404
+    limits = resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE, (len(os.listdir(f"/proc/{proxy.process.pid}/fd")) // 2, limits[1]))
+    assert client.get("http://far.test/").message().status == 503
+    resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE, limits)
+    eventually(lambda: "ulimit -n" in proxy.log())
+    assert "is down" not in proxy.log()
+
+
+@pytest.mark.sdp
+def test_a_parent_that_refuses_sdp_streams_is_passed_over(start_proxy, nginx):
+    full, other = start_proxy("server.connections_max = 1", workers=1), start_proxy()
+    assert full.get(nginx.url("/10")).message().status == 200
+    proxy = start_proxy("upstream.parent_retry_ms = 600000\n" + parents(f"sdp://{full.endpoint}", f"sdp://{other.endpoint}"))
+    client = proxy.connect()
+    assert {client.request("POST", nginx.url(f"/10?{number}")).message().status for number in range(20)} == {405}
+    eventually(lambda: f"parent {full.endpoint} is down" in proxy.log())
 
 
 @pytest.mark.sdp

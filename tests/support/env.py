@@ -12,6 +12,8 @@ RELEASE = ROOT / "build"
 BUILD = ROOT / os.environ.get("BUILD", "build")
 SANITIZED = BUILD != RELEASE
 LIBSDP = RELEASE / "lib/libsdp.so"
+JITTER = {"LD_PRELOAD": str(RELEASE / "lib/libjitter.so")}  # See jitter.cpp.
+PROXY_ENV = JITTER if "JITTER" in os.environ else {}
 TRANSPORT = os.environ.get("TRANSPORT", "tcp")
 SHARED_LINKS = os.environ.get("LIBSDP_SHARE_LINKS") != "0"
 IN_GUEST = "RDMA_GUEST" in os.environ

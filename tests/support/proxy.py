@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .env import BUILD, HOST, PATIENCE, TRANSPORT, eventually, free_port
+from .env import BUILD, HOST, PATIENCE, PROXY_ENV, TRANSPORT, eventually, free_port
 from .wire import Wire
 
 
@@ -16,10 +16,14 @@ class Metrics:
         self.samples = re.findall(r"^(\w+)(\{.*\})? (\S+)$", text, re.MULTILINE)
 
     def __call__(self, name, **labels):
-        """The sum of the series that have these labels."""
+        """The sum of the series that have these labels. There must be one, or a misspelt name would read as 0."""
+        assert (values := self.series(name, **labels)), f"there is no metric {name} {labels}"
+        return sum(values)
+
+    def series(self, name, **labels):
         name = name if name.startswith("process_") else f"sdproxy_{name}"
         wanted = [f'{key}="{value}"' for key, value in labels.items()]
-        return sum(float(value) for found, have, value in self.samples if found == name and all(one in have for one in wanted))
+        return [float(value) for found, have, value in self.samples if found == name and all(one in have for one in wanted)]
 
 
 class Proxy:
@@ -38,7 +42,7 @@ class Proxy:
         settings = [f"server.listen={addresses}", f"admin.listen=127.0.0.1:{self.admin_port}", f"server.workers={workers}"]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen([*prefix, program, "--config", self.file, *(f"--set={one}" for one in settings)],
-                                            stdout=log, stderr=log, env=os.environ | (env or {}))
+                                            stdout=log, stderr=log, env=os.environ | PROXY_ENV | (env or {}))
         eventually(lambda: " is ready " in self.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
 

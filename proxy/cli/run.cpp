@@ -20,7 +20,7 @@ int serve(const ConfigSources& sources, const std::shared_ptr<const Config>& con
   return 0;
 }
 
-int run(int argc, char** argv) {
+int parse_and_run(int argc, char** argv) {
   CLI::App app(
       "An HTTP forward proxy that clients reach over SDP on RDMA, shared memory or TCP.\n"
       "With no subcommand it runs in the foreground; SIGHUP reloads and SIGTERM drains.",
@@ -75,16 +75,16 @@ int run(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace proxy::cli
 
-int main(int argc, char** argv) {
+int run(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return proxy::cli::run(argc, argv);
+    return parse_and_run(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "sdproxy: %s\n", error.what());
-    return dynamic_cast<const proxy::ConfigError*>(&error) != nullptr ? proxy::cli::kBadUsage
-                                                                      : proxy::cli::kFailed;
+    return dynamic_cast<const ConfigError*>(&error) != nullptr ? kBadUsage : kFailed;
   }
 }
+
+}  // namespace proxy::cli

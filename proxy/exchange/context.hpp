@@ -1,0 +1,55 @@
+// What the phases of a request are given, and what they hand on.
+#pragma once
+
+#include "proxy/cache/store.hpp"
+#include "proxy/log/record.hpp"
+#include "proxy/upstream/fetch.hpp"
+
+namespace proxy::exchange {
+
+// What one worker's requests share.
+struct Services {
+  Loop& loop;
+  JobList& jobs;
+  const std::shared_ptr<const Config>& config;  // Changes at a reload.
+  cache::Store& cache;
+  access::Logins& logins;
+  upstream::Services& upstream;
+  std::uint64_t cache_waiters = 0;
+  bool draining = false;
+};
+
+// What the phases have done, for the log and the counters, which need it even if one fails.
+struct Trail {
+  upstream::Progress fetch;
+  log::CacheResult cache = log::CacheResult::Bypass;
+};
+
+// One request, and the job that runs it. That is a client's exchange, or a fetch that owns itself.
+struct Context {
+  Job& job;
+  Services& services;
+  const std::shared_ptr<const Config>& config;  // The one that the request began with.
+  const http::Request& request;
+  const access::Caller& caller;
+  Trail& trail;
+};
+
+// A stored reply, and a place at the start of its body.
+struct Stored {
+  cache::EntryPtr entry;
+  cache::Body::Cursor cursor;
+};
+
+// Where the reply comes from: a stored entry, or else a fetch.
+struct Answer {
+  Stored stored;
+  upstream::FetchPtr fetch;
+  // The rest is for a stored reply that the origin has just sent, or confirmed, for this very request.
+  bool from_origin = false;
+  bool origin_sent_age = false;
+  bool newly_stored = false;
+  std::string own_fields;  // Withheld from the cache.
+};
+
+}  // namespace proxy::exchange

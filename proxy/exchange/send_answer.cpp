@@ -1,0 +1,129 @@
+#include "proxy/exchange/send_answer.hpp"
+
+#include "proxy/cache/conditional.hpp"
+#include "proxy/cache/stored_body.hpp"
+#include "proxy/http/date.hpp"
+
+namespace proxy::exchange {
+namespace {
+
+using http::Name;
+
+void append_cache_status(std::string& out, const Context& context, bool newly_stored) {
+  // In the order of CacheResult.
+  constexpr std::array<Bytes, log::kCacheResultNames.size()> kParameters{
+      "; fwd=bypass", "; fwd=miss",         "; hit", "; fwd=miss; collapsed", "; fwd=stale; fwd-status=304",
+      "; fwd=stale",  "; hit; detail=stale"};
+  if (!context.config->cache.enabled) return;
+  http::append(out, "Cache-Status: ", context.config->http.via_name,
+               kParameters[static_cast<std::size_t>(context.trail.cache)],
+               newly_stored ? "; stored\r\n" : "\r\n");
+}
+
+void append_not_modified(std::string& out, const http::Response& stored) {
+  constexpr http::NameSet kRepeated{Name::CacheControl, Name::ContentLocation, Name::Date, Name::ETag,
+                                    Name::Expires,      Name::LastModified,    Name::Vary, Name::Via};
+  out.append("HTTP/1.1 304 Not Modified\r\n");
+  for (const http::Field& field : stored.fields) {
+    if (kRepeated.has(field.id)) http::append_field(out, field);
+  }
+}
+
+void append_partial(std::string& out, const http::Response& stored, const cache::Slice& slice,
+                    std::uint64_t length) {
+  out.append("HTTP/1.1 206 Partial Content\r\n");
+  stored.append_fields(out, {Name::ContentRange});
+  http::append(out, "Content-Range: bytes ", slice.first, "-", slice.first + slice.count - 1, "/", length,
+               "\r\n");
+}
+
+bool offers_connection_login(const http::Response& response) {
+  if (response.status != 401) return false;
+  const std::string challenges = response.combined("www-authenticate").value_or("");
+  for (Bytes list = challenges; !list.empty();) {
+    if (http::logs_in_connection(http::take_member(list))) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool is_for_us(const http::Request& request) {
+  return request.method == "PURGE" || request.max_forwards() == 0;
+}
+
+Task<bool> send_own_answer(const Context& context, ReplyWriter& reply) {
+  const http::Request& request = context.request;
+  if (request.method == "OPTIONS") return reply.send_page(200, {});
+  if (request.method == "TRACE") {
+    std::string echo = request.text.substr(0, request.text.find('\n') + 1);
+    request.append_fields(echo, {Name::Authorization, Name::Cookie});
+    return reply.send_page(200, echo + "\r\n");
+  }
+  if (context.services.cache.invalidate(request.url.key)) return reply.send_page(200, "purged\n");
+  return reply.send_page(404, "not in the cache\n");
+}
+
+Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& reply) {
+  const http::Request& request = context.request;
+  const cache::Entry& entry = *answer.stored.entry;
+  const http::Response& stored = entry.response;
+  ReplyHead head{
+      .status = stored.status, .length = entry.body->length(), .content_type = stored.get(Name::ContentType)};
+  const cache::Slice slice =
+      head.length ? cache::select_range(request, stored, *head.length) : cache::Slice{};
+  std::string& out = reply.new_head();
+  if (request.method != "POST" && cache::is_not_modified(request, stored)) {
+    head.status = 304;
+    append_not_modified(out, stored);
+  } else if (slice.kind == cache::Slice::Unsatisfiable) {
+    Task<bool> page = reply.send_page(416, {}, http::join("Content-Range: bytes */", *head.length, "\r\n"));
+    co_return co_await page;
+  } else if (slice.kind == cache::Slice::Part) {
+    head.status = 206;
+    append_partial(out, stored, slice, *head.length);
+    answer.stored.cursor.advance(slice.first);
+    head.length = slice.count;
+  } else {
+    out.append(entry.head());
+  }
+  out.append(answer.own_fields);
+  if (!answer.from_origin || answer.origin_sent_age)
+    http::append(out, "Age: ", entry.age(context.job.loop().unix_ms()), "\r\n");
+  append_cache_status(out, context, answer.newly_stored);
+
+  const bool never_has_body = head.status == 304 || head.status == 204;
+  head.has_body = !never_has_body && !request.is_head();
+  // Trailers can only follow chunks.
+  const bool needs_chunks =
+      head.has_body && head.status != 206 && request.minor_version >= 1 && entry.body->has_trailers();
+  if (never_has_body || needs_chunks) head.length.reset();
+  cache::StoredBody body(context.job, *entry.body, std::move(answer.stored.cursor),
+                         head.has_body ? head.length : 0);
+  co_return co_await reply.send(head, body);
+}
+
+void append_forwarded_head(std::string& out, const Context& context, const http::Response& response) {
+  response.append_status_line(out);
+  response.append_fields(out);
+  if (!response.has(Name::Date))
+    http::append(out, "Date: ", http::format_date(context.job.loop().unix_seconds()), "\r\n");
+  http::append(out, response.minor_version == 0 ? "Via: 1.0 " : "Via: 1.1 ", context.config->http.via_name,
+               "\r\n");
+}
+
+Task<bool> send_forwarded(const Context& context, upstream::Fetch& fetch, ReplyWriter& reply) {
+  const http::Response& response = fetch.response();
+  std::string& out = reply.new_head();
+  append_forwarded_head(out, context, response);
+  // Without this, browsers will not try such a login through a proxy (RFC 4559, section 6).
+  if (offers_connection_login(response))
+    out.append("Proxy-Support: Session-Based-Authentication\r\nConnection: Proxy-Support\r\n");
+  append_cache_status(out, context, false);
+  const bool length_applies = !response.has(Name::TransferEncoding) && response.status != 204;
+  return reply.send({response.status, length_applies ? response.declared_length : std::nullopt,
+                     response.framing.kind != http::Framing::None, response.get(Name::ContentType)},
+                    fetch);
+}
+
+}  // namespace proxy::exchange

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "proxy/exchange/exchange.hpp"
+
+namespace proxy {
+
+class Connection;
+class Worker;
+
+// An exchange as a worker runs it: lent to a connection for one request, then recycled.
+class WorkerExchange final : public exchange::Exchange {
+ public:
+  explicit WorkerExchange(Worker& worker);
+
+  // Serves the connection's next request, then hands the connection back or closes it.
+  void serve(Connection& connection);
+
+ private:
+  void on_replied(const log::Record& record, Duration measured) override;
+  void on_finished(bool keep_alive) override;
+
+  Worker& worker_;
+  Connection* connection_ = nullptr;
+};
+
+}  // namespace proxy

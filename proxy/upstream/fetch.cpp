@@ -1,0 +1,221 @@
+#include "proxy/upstream/fetch.hpp"
+
+#include <cerrno>
+
+#include "proxy/relay/stall.hpp"
+#include "proxy/upstream/connect.hpp"
+#include "proxy/upstream/parents.hpp"
+
+namespace proxy::upstream {
+namespace {
+
+bool is_repeatable(const http::Request& request) { return request.is_idempotent() || request.is_connect(); }
+bool is_streamed(const Order& order) { return order.body != nullptr && !order.body->done(); }
+
+}  // namespace
+
+Task<Result<FetchPtr>> Fetch::start(Job& job, Services& services, const std::shared_ptr<const Config>& config,
+                                    const Order& order) {
+  auto& spares = services.spare_fetches;
+  if (spares.empty()) spares.push_back(std::make_unique<Fetch>(services));
+  FetchPtr fetch(spares.back().release());
+  spares.pop_back();
+  fetch->config_ = config;
+  fetch->own_connection_ = order.own_connection;
+
+  std::vector<const Parent*>& parents = fetch->parents_;
+  if (!config->upstream.parents.empty()) {
+    const Route* route = co_await choose_route(job, services, *config, order.caller);
+    parents = route->parents;
+    rank_parents(parents, order.request.url.key, job.loop().now());
+    order.progress.via_parent = !parents.empty();
+  }
+  // A small body that is here already leaves with the head.
+  if (is_streamed(order)) order.body->take_if_small(fetch->small_body_);
+  // What could be sent again but is not kept gets a new connection, which cannot have died in the pool.
+  bool fresh = order.request.is_connect() || (is_repeatable(order.request) && is_streamed(order));
+  for (;;) {
+    std::optional<Setback> setback = co_await fetch->attempt(job, order, fresh);
+    if (!setback) co_return std::move(fetch);
+    const bool unsent = setback->kind == Setback::NeverTaken && !fetch->upload_;
+    if (setback->kind == Setback::Final || !(unsent || fetch->can_resend(order)))
+      co_return std::move(setback->failure);
+    if (setback->kind == Setback::StaleConnection) {
+      fresh = true;
+    } else if (parents.size() > 1) {
+      parents.erase(parents.begin());
+    } else {
+      co_return std::move(setback->failure);
+    }
+    if (std::exchange(fetch->connection_, nullptr)) ++services.counters.retries;
+    fetch->response_.clear();
+  }
+}
+
+bool Fetch::can_resend(const Order& order) const { return is_repeatable(order.request) && !upload_; }
+
+Fetch::Attempt Fetch::attempt(Job& job, const Order& order, bool fresh) {
+  std::optional<ParentWatch> watched;
+  if (parents_.size() > 1) watched.emplace(services_, config_, *parent());
+  ParentWatch* watch = watched ? &*watched : nullptr;
+  connection_ = take_own_connection(job, order);
+  if (!connection_ && !fresh) connection_ = take_pooled(job, services_, *config_, order.caller, parent());
+  if (!connection_) {
+    Result<ConnectionPtr> opened = co_await connect(job, services_, *config_, order.caller, parent(), watch);
+    if (!opened) {
+      const http::Failure failure = opened.error();
+      co_return Setback{failure.status == 503 ? Setback::Final : Setback::NeverTaken, failure};
+    }
+    connection_ = std::move(*opened);
+  }
+  order.progress.upstream = connection_->destination.address;
+  tunnel_ = order.request.is_connect() && parent() == nullptr;
+  if (tunnel_) co_return std::nullopt;
+  send_request(job, order);
+  co_return co_await read_head(job, order, watch);
+}
+
+ConnectionPtr Fetch::take_own_connection(Job& job, const Order& order) {
+  const http::Request& request = order.request;
+  if (own_connection_ == nullptr || !*own_connection_ ||
+      (*own_connection_)->logged_in_at != request.url.endpoint || request.is_connect())
+    return nullptr;
+  ConnectionPtr own = std::move(*own_connection_);
+  const bool same_way = own->key == (parent() != nullptr ? Bytes(parent()->pool_key) : request.url.endpoint);
+  if (!same_way || own->has_stirred() || (parent() == nullptr && !order.caller.may_reach(own->destination)))
+    return nullptr;
+  own->channel->actor = &job;
+  own->reused = true;
+  ++services_.counters.reused;
+  return own;
+}
+
+void Fetch::send_request(Job& job, const Order& order) {
+  if (order.request.logs_in_connection()) connection_->logged_in_at = order.request.url.endpoint;
+  head_.clear();
+  append_request_head(head_, order, parent(), *config_);
+  requested_ms_ = job.loop().unix_ms();
+  if (!is_streamed(order)) return channel().send({head_, small_body_});
+  const bool chunked = order.request.framing.kind == http::Framing::Chunked;
+  upload_.emplace(job.loop(), *order.body, channel(), BodyWriter::Options{.head = head_, .chunked = chunked});
+}
+
+bool Fetch::tend() {
+  if (!upload_) {
+    channel().flush();
+    return true;
+  }
+  const Pump::State state = upload_->pump.run();
+  if (state == Pump::State::Yielding) channel().actor->wake();
+  return state != Pump::State::SourceFailed;
+}
+
+Fetch::Attempt Fetch::read_head(Job& job, const Order& order, ParentWatch* watch) {
+  Channel& upstream = channel();
+  bool heard = false;
+  for (Stall stall;;) {
+    if (!tend()) {
+      upstream.abort();
+      co_return Setback{Setback::Final, http::bad_request(http::join("the request body is malformed: ",
+                                                                     order.body->problem()))};
+    }
+    order.progress.uploading = upload_ && !upload_->pump.has_ended();
+    const bool may_read = !heard || order.interim == nullptr || order.interim->has_room_for_interim();
+    if (const Bytes input = may_read ? upstream.peek(Channel::kReadBytes) : Bytes{}; !input.empty()) {
+      upstream.consume(response_.gather(input));
+      heard = true;
+      const Result<> taken = take_head(order);
+      if (!taken) co_return Setback{Setback::Final, taken.error()};
+      if (answered_) co_return std::nullopt;
+      if (response_.text.empty()) co_await job.yield();
+      continue;
+    }
+    if (upstream.at_end() || upstream.read_failed()) co_return on_closed(heard);
+    // A request that cannot be sent again stays, since the parent may yet thaw.
+    if (watch != nullptr && watch->gives_up() && can_resend(order))
+      co_return Setback{Setback::PeerDied, {504, "http_response_timeout", "the parent does not answer"}};
+    const bool awaits_client = upload_ && upload_->pump.state() == Pump::State::AwaitsSource;
+    const TimePoint deadline =
+        stall.deadline(job.loop().now(), activity() + (upload_ ? order.body->activity() : 0),
+                       awaits_client ? Duration(config_->http.idle_timeout) : patience());
+    if (job.expired(deadline)) {
+      if (awaits_client)
+        co_return Setback{
+            Setback::Final,
+            http::bad_request("the request body paused for longer than http.idle_timeout_ms", 408)};
+      std::string cause = http::join(connection_->key, " did not reply within upstream.response_timeout_ms");
+      co_return Setback{Setback::Final, {504, "http_response_timeout", std::move(cause)}};
+    }
+    // Apart, because GCC 12 evaluates both arms of a ?: within a co_await.
+    const TimePoint next_look = watch != nullptr ? watch->next_look() : kNever;
+    co_await job.wait(std::min(deadline, next_look));
+  }
+}
+
+Fetch::Setback Fetch::on_closed(bool heard) {
+  // On a shared SDP link a connect succeeds at once, and a refusal comes afterwards.
+  if (channel().error() == ECONNREFUSED) {
+    http::Failure failure{502, "connection_refused", http::join(connection_->key, " refused the connection")};
+    if (parent() != nullptr) mark_down(*parent(), *config_, services_.loop.now(), failure.cause);
+    return {Setback::NeverTaken, std::move(failure)};
+  }
+  http::Failure failure{502, "connection_terminated",
+                        http::join(connection_->key, " closed the connection before it replied")};
+  if (connection_->reused && !heard) return {Setback::StaleConnection, std::move(failure)};
+  // Over TCP, a parent that is at its limit resets a new connection.
+  if (parent() != nullptr && !heard && channel().read_failed())
+    mark_down(*parent(), *config_, services_.loop.now(), failure.cause);
+  return {Setback::PeerDied, std::move(failure)};
+}
+
+Result<> Fetch::take_head(const Order& order) {
+  const http::Request& request = order.request;
+  if (response_.text.size() > config_->http.header_bytes_max)
+    return http::bad_reply("the reply's head is larger than http.header_bytes_max");
+  if (const Bytes start = Bytes(response_.text).substr(0, 5); !Bytes("HTTP/").starts_with(start))
+    return http::bad_reply("the reply is not HTTP: it begins " + http::excerpt(response_.text));
+  if (!response_.complete()) return {};
+  if (auto failure = response_.parse(request.is_head())) return std::move(*failure);
+  if (response_.status == 101 && !request.wants_upgrade())
+    return http::bad_reply("the origin switched protocols unasked");
+  if (response_.status == 407 && parent() != nullptr)
+    return http::bad_reply("the parent " + parent()->name + " refused our credentials");
+  if (response_.is_interim()) {
+    if (order.interim != nullptr) order.interim->send_interim(response_);
+    response_.clear();
+    return {};
+  }
+  answered_ = true;
+  tunnel_ = request.is_connect() ? response_.status / 100 == 2 : response_.status == 101;
+  response_.keep_alive &= !tunnel_ && !request.is_connect();
+  begin(channel(), response_.framing);
+  return {};
+}
+
+std::optional<Destination> Fetch::origin() const {
+  return parent() == nullptr ? std::optional(connection_->destination) : std::nullopt;
+}
+
+void Fetch::recycle() {
+  constexpr std::size_t kKeptTextBytesMax = 4096;
+  const bool reusable = answered_ && response_.keep_alive && done() && is_request_sent() && channel().flush();
+  upload_.reset();
+  if (reusable && !is_logged_in()) {
+    services_.pool.give(std::move(connection_), config_->upstream);
+  } else if (reusable && own_connection_ != nullptr) {
+    channel().actor = nullptr;
+    *own_connection_ = std::move(connection_);
+  }
+  connection_.reset();
+  config_.reset();
+  response_.clear();
+  small_body_.clear();
+  parents_.clear();
+  answered_ = tunnel_ = false;
+  for (std::string* text : {&response_.text, &head_, &small_body_}) {
+    if (text->capacity() > kKeptTextBytesMax) std::string().swap(*text);
+  }
+  services_.spare_fetches.emplace_back(this);
+}
+
+}  // namespace proxy::upstream

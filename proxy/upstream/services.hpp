@@ -1,0 +1,37 @@
+#pragma once
+
+#include "proxy/io/job.hpp"
+#include "proxy/log/log.hpp"
+#include "proxy/upstream/pool.hpp"
+#include "proxy/upstream/resolver.hpp"
+
+namespace proxy::upstream {
+
+class Fetch;
+
+// What one worker's fetches share.
+class Services : Pinned {
+ public:
+  Services(Loop& own_loop, JobList& own_jobs, const std::shared_ptr<const Config>& current,
+           log::Throttle& throttle);
+  ~Services();
+
+  struct Counters {
+    std::uint64_t opened = 0;
+    std::uint64_t reused = 0;
+    std::uint64_t failed = 0;
+    std::uint64_t retries = 0;
+  };
+
+  Loop& loop;
+  JobList& jobs;
+  const std::shared_ptr<const Config>& config;  // Changes at a reload.
+  log::Throttle& out_of_descriptors;
+  Pool pool;
+  Resolver resolver;
+  Counters counters;
+  // Recycled with their strings, so that a fetch in the steady state allocates nothing.
+  std::vector<std::unique_ptr<Fetch>> spare_fetches;
+};
+
+}  // namespace proxy::upstream
