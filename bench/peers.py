@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from support.env import RELEASE, accepts_tcp, eventually, free_port
@@ -25,10 +26,10 @@ class Setup:
         return str(self.folder / name)
 
 
-def sdproxy(setup: Setup) -> list[str]:
+def sdproxy(setup: Setup, program: Path = RELEASE / "bin/sdproxy") -> list[str]:
     settings = [f"server.listen=127.0.0.1:{setup.port}", "server.workers=1", "admin.listen=off", "sdp.busy_poll_us=0",
                 f"cache.enabled={str(setup.cache).lower()}", "access.connect_ports=1-65535"]
-    return [str(RELEASE / "bin/sdproxy"), *(f"--set={one}" for one in settings)]
+    return [str(program), *(f"--set={one}" for one in settings)]
 
 
 def squid(setup: Setup) -> list[str]:
@@ -116,6 +117,10 @@ class Contender:
 OURS = [Contender("sdproxy local", sdproxy, "local"), Contender("sdproxy tcp", sdproxy)]
 PEERS = [Contender("HAProxy", haproxy), Contender("nginx", nginx), Contender("Traffic Server", traffic_server), Contender("Squid", squid),
          Contender("tinyproxy", tinyproxy)]
+
+
+def other_build(program: Path) -> list[Contender]:
+    return [Contender(f"{one.name}, other build", partial(sdproxy, program=program), one.transport) for one in OURS]
 
 
 @contextlib.contextmanager

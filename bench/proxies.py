@@ -14,7 +14,7 @@ from support.nginx import Nginx
 
 from .chart import draw
 from .common import cpu_seconds, environment, resident_bytes
-from .peers import OURS, PEERS, Contender, started
+from .peers import OURS, PEERS, Contender, other_build, started
 from .workloads import WORKLOADS, Load, Outcome, Workload, WrongReply, compare_bodies
 
 FIGURES = ["per_second", "cpu_us", "p99_ms", "memory_mib", "proxy_busy"]
@@ -80,8 +80,10 @@ def print_ratios(workload: Workload, results: dict[str, Any]) -> None:
     rounds = {name: row[workload.decided_by]["rounds"] for name, row in results.items() if "error" not in row}
     print()
     for name in [one.name for one in OURS if one.name in rounds]:
-        rivals = [other for other in rounds if other == f"{name}, baseline" or not other.startswith("sdproxy")]
+        rivals = [other for other in rounds if other in (f"{name}, baseline", f"{name}, other build") or not other.startswith("sdproxy")]
         ratios = {rival: statistics.median((ours / theirs) ** power for ours, theirs in zip(rounds[name], rounds[rival])) for rival in rivals}
+        if (before := ratios.pop(f"{name}, other build", None)) is not None:
+            print(f"{name} is {before:.2f} times as good as the other build, by {workload.decided_by}", flush=True)
         if ratios:
             best = min(ratios, key=ratios.__getitem__)
             print(f"{name} is {ratios[best]:.2f} times as good as {best}, by {workload.decided_by}", flush=True)
@@ -93,6 +95,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("--rows", nargs="+", choices=[one.key for one in WORKLOADS])
     parser.add_argument("--peers", nargs="*", choices=[one.name for one in PEERS])
+    parser.add_argument("--beside", type=Path, metavar="SDPROXY", help="another build to compare with")
     parser.add_argument("--out", type=Path, default=Path("build/bench"), help="folder for proxies.json and proxies.svg")
     options = parser.parse_args()
     load_core, proxy_core = sorted(os.sched_getaffinity(0))[:2]
@@ -103,6 +106,7 @@ def main() -> None:
         for workload in WORKLOADS:
             if not options.rows or workload.key in options.rows:
                 peers = [one for one in PEERS if one.name not in workload.without and (options.peers is None or one.name in options.peers)]
+                peers += other_build(options.beside) if options.beside else []
                 report[workload.title] = compare(workload, OURS + peers, origin, proxy_core, options)
                 print_table(workload, report[workload.title])
                 print_ratios(workload, report[workload.title])

@@ -11,9 +11,9 @@ endif()
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-add_executable(unit_tests unit/coalescer_test.cpp unit/fabric_test.cpp unit/http_test.cpp unit/main.cpp unit/stream_test.cpp
-  unit/zero_copy_test.cpp)
-target_link_libraries(unit_tests PRIVATE proxy_access sdp_engine sdp_rules GTest::gtest rapidcheck)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp unit/proxy/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE proxy_cli sdp_engine sdp_rules GTest::gtest rapidcheck)
 
 add_executable(differential preload/differential.cpp)
 target_link_libraries(differential PRIVATE sdp_base)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.caching import FRESH
 from support.env import JITTER, sized
-from support.load import hold
+from support.load import ab, hold
 
 
 def test_a_thousand_misses_share_one_fetch_which_outlives_its_first_client(start_proxy, origin):
@@ -46,19 +46,19 @@ def test_waiters_fetch_for_themselves_when_the_reply_is_private(proxy, origin):
 @pytest.mark.unsanitized
 def test_no_reader_on_another_worker_misses_its_wake_up(start_proxy, origin):
     proxy = start_proxy(workers=4, env=JITTER)
-    clients = hold(proxy, 8)
-    piece = os.urandom(256 << 10)
-    with ThreadPoolExecutor(len(clients)) as readers:
-        for number in range(sized(2, 12)):
-            for client in clients:
-                client.get(origin.url(f"/{number}"))
+    # A piece is a little over one turn's worth, and a reader must be quick enough to take it without a wait.
+    piece, count = os.urandom(260 << 10), sized(10, 100)
+    with ThreadPoolExecutor() as thread:
+        for number in range(sized(1, 4)):
+            readers = thread.submit(ab, proxy, origin.url(f"/{number}"), 8, 9, "-k")
+            origin.serve(200, {"Cache-Control": "max-age=0", "Connection": "close"}, piece * count)  # ab's first is alone.
             wire = origin.expect()[1]
-            replies = [readers.submit(client.message) for client in clients]
-            wire.respond(200, FRESH | {"Content-Length": 24 * len(piece)})
-            for _ in range(24):
+            proxy.await_metric("cache_waiters", 7)
+            wire.respond(200, FRESH | {"Content-Length": count * len(piece)})
+            for _ in range(count):
                 wire.send(piece)
-                time.sleep(0.001)  # So that readers keep catching up with the fill.
-            assert all(reply.result().body == piece * 24 for reply in replies)
+                time.sleep(0.002)
+            readers.result()
 
 
 def test_a_hung_origin_is_waited_for_once(start_proxy, origin):

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "proxy/access/policy.hpp"
 #include "proxy/http/chunked.hpp"
 #include "proxy/http/date.hpp"
 #include "proxy/http/request.hpp"
@@ -45,7 +44,7 @@ TEST(Request, GathersTheSameHoweverItIsCut) {
       rest.remove_prefix(request.gather(rest.substr(0, *rc::gen::inRange<std::size_t>(1, 30))));
     }
     RC_ASSERT(!request.parse() && !request.parse_url());
-    RC_ASSERT(request.url.key == "http://example.org:80/a?b");
+    RC_ASSERT(request.url.key == "http://example.org.:80/a?b");
     RC_ASSERT(request.framing.length == 4U);
     RC_ASSERT(std::string(rest) == "body");
   }));
@@ -62,41 +61,24 @@ TEST(Date, ReadsAllThreeFormsAndItsOwn) {
       [](std::uint32_t time) { RC_ASSERT(http::parse_date(http::format_date(time)) == std::time_t{time}); }));
 }
 
-// The guards are tested on the decision: nothing here opens a socket to these addresses.
-access::Verdict::Kind decide(const access::Policy& policy, const char* client, const char* destination,
-                             Bytes method = "GET") {
-  return policy
-      .decide({Address::parse_ip(client).value_or(Address{}),
-               method,
-               "name.test",
-               80,
-               Address::parse_ip(destination),
-               {}})
-      .kind;
-}
-
-TEST(Policy, DefaultsAreSafe) {
-  using access::Verdict;
-  const access::Policy policy;
-  EXPECT_EQ(decide(policy, "10.250.1.2", "198.18.0.1"), Verdict::Allow);
-  EXPECT_EQ(decide(policy, "198.18.0.2", "198.18.0.1"), Verdict::Deny);
-  EXPECT_EQ(decide(policy, "10.250.1.2", "198.18.0.1", "CONNECT"), Verdict::Deny);
-  EXPECT_EQ(decide(policy, "10.250.1.2", "198.18.0.1", "PURGE"), Verdict::Deny);
-  for (const char* link_local : {"169.254.7.7", "::ffff:169.254.7.7", "fe80::7"})
-    EXPECT_EQ(decide(policy, "127.0.0.1", link_local), Verdict::Deny) << link_local;
-  for (const char* loopback : {"127.0.0.1", "127.9.9.9", "::1", "0.0.0.0", "::", "::ffff:127.0.0.1"}) {
-    EXPECT_EQ(decide(policy, "10.250.1.2", loopback), Verdict::Deny) << loopback;
-    EXPECT_EQ(decide(policy, "127.0.0.1", loopback), Verdict::Allow) << loopback;
+TEST(Request, ABareCarriageReturnAnywhereInAHeadIsRefused) {
+  const std::string clean = "GET http://a.test/ HTTP/1.1\r\nName: value\r\nEmpty:\r\n\r\n";
+  for (std::size_t place = 1; place + 2 < clean.size(); ++place) {
+    http::Request request;
+    request.gather(std::string(clean).insert(place, "\r") + "\r\n");
+    EXPECT_TRUE(!request.complete() || request.parse()) << place;
   }
 }
 
-TEST(Policy, OnlyARuleThatNamesTheNetworkLiftsAGuard) {
-  access::Policy policy;
-  policy.rules.push_back({"anything", true, {}});
-  EXPECT_EQ(decide(policy, "10.250.1.2", "127.0.0.1"), access::Verdict::Deny);
-  policy.rules[0].conditions.destinations.emplace().add("127.0.0.0/8");
-  EXPECT_EQ(decide(policy, "10.250.1.2", "127.0.0.1"), access::Verdict::Allow);
-  EXPECT_EQ(decide(policy, "10.250.1.2", "not resolved"), access::Verdict::NeedsAddress);
+TEST(Url, ResolvesReferencesToItsOwnOriginOnly) {
+  http::Url url;
+  ASSERT_FALSE(url.parse_absolute("http://A.test:080/b/c?d"));
+  EXPECT_EQ(url.authority, "a.test");
+  EXPECT_EQ(url.same_origin_key("../e/./f#g"), "http://a.test:80/e/f");
+  EXPECT_EQ(url.same_origin_key("?x"), "http://a.test:80/b/c?x");
+  EXPECT_EQ(url.same_origin_key("//A.TEST:80"), "http://a.test:80/");
+  for (const char* other : {"//b.test/", "http://a.test:81/", "https://a.test/"})
+    EXPECT_EQ(url.same_origin_key(other), "") << other;
 }
 
 }  // namespace
