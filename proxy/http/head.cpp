@@ -81,6 +81,7 @@ std::size_t Head::gather(Bytes input) {
   text.append(input.substr(blank));
   const Bytes all = text;
   for (auto at = all.find('\n', before); at != Bytes::npos; at = all.find('\n', at + 1)) {
+    ++line_count_;
     complete_ = (at >= 1 && all[at - 1] == '\n') || (at >= 2 && all[at - 1] == '\r' && all[at - 2] == '\n');
     if (!complete_) continue;
     text.resize(at + 1);
@@ -95,6 +96,7 @@ void Head::clear() {
   present = {};
   framing = {};
   minor_version = 1;
+  line_count_ = 0;
   keep_alive = complete_ = false;
 }
 

@@ -105,6 +105,7 @@ class Head : Pinned {
   // Appends input up to the blank line that ends the head, and returns how much it took.
   std::size_t gather(Bytes input);
   [[nodiscard]] bool complete() const { return complete_; }
+  [[nodiscard]] std::size_t line_count() const { return line_count_; }
   void clear();
   [[nodiscard]] std::size_t memory_bytes() const {
     return text.capacity() + (fields.capacity() * sizeof(Field));
@@ -129,6 +130,7 @@ class Head : Pinned {
 
  private:
   bool complete_ = false;
+  std::size_t line_count_ = 0;
 };
 
 inline void append_field(std::string& out, const Field& field) {

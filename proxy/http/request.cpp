@@ -46,11 +46,11 @@ Failure Request::malformed(const char* problem) const {
 }
 
 std::optional<Failure> Request::check_start() {
-  const LineEnds ends = find_line_ends(text);
+  const LineEnds ends = find_line_ends(*this);
   if (const char* problem = problem_with(ends)) return malformed(problem);
   if (ends.bare_lf) {
     Request copy;
-    copy.text = with_crlf(text);
+    copy.gather(with_crlf(text));
     return copy.check_start();
   }
   StartLine line;
@@ -59,7 +59,7 @@ std::optional<Failure> Request::check_start() {
 }
 
 std::optional<Failure> Request::parse() {
-  const LineEnds ends = find_line_ends(text);
+  const LineEnds ends = find_line_ends(*this);
   if (const char* problem = problem_with(ends)) return malformed(problem);
   if (ends.bare_lf) text = with_crlf(text);
   StartLine line;

@@ -40,7 +40,7 @@ bool names_real_coding(Bytes list) {
 
 std::optional<Failure> Response::parse(bool bodiless) {
   suspect_ = false;
-  if (find_line_ends(text).bare_cr) return bad_reply("the reply's head holds a bare CR");
+  if (find_line_ends(*this).bare_cr) return bad_reply("the reply's head holds a bare CR");
   StartLine line;
   if (parse_head(*this, false, line) != nullptr || std::ranges::any_of(line.reason, is_control)) {
     if (auto failure = repair()) return failure;

@@ -58,12 +58,16 @@ const llhttp_settings_t& callbacks() {
   return settings;
 }
 
+bool names_no_field(Bytes option) {
+  return equals_ignoring_case(option, "close") || equals_ignoring_case(option, "keep-alive");
+}
+
 void mark_connection_options(Head& head) {
   for (const Field& connection : head.fields) {
-    if (connection.id != Name::Connection) continue;
+    if (connection.id != Name::Connection || names_no_field(connection.value)) continue;
     for (Bytes list = connection.value; !list.empty();) {
       const Bytes option = take_member(list);
-      if (equals_ignoring_case(option, "close") || equals_ignoring_case(option, "keep-alive")) continue;
+      if (names_no_field(option)) continue;
       for (Field& field : head.fields) field.hop_by_hop |= equals_ignoring_case(field.name, option);
     }
   }
@@ -71,17 +75,14 @@ void mark_connection_options(Head& head) {
 
 }  // namespace
 
-LineEnds find_line_ends(Bytes text) {
-  LineEnds found;
-  for (auto at = text.find('\n'); at != Bytes::npos; at = text.find('\n', at + 1)) {
-    const bool paired = at > 0 && text[at - 1] == '\r';
-    found.crlf |= paired;
-    found.bare_lf |= !paired;
-  }
+LineEnds find_line_ends(const Head& head) {
+  const Bytes text = head.text;
+  std::size_t pairs = 0;
   // A CR at the very end may yet get its LF.
-  for (auto at = text.find('\r'); at != Bytes::npos && at + 1 < text.size(); at = text.find('\r', at + 2))
-    found.bare_cr |= text[at + 1] != '\n';
-  return found;
+  for (auto at = text.find('\r'); at < text.size() - 1; at = text.find('\r', at + 2), ++pairs) {
+    if (text[at + 1] != '\n') return {.bare_cr = true};
+  }
+  return {.crlf = pairs > 0, .bare_lf = pairs < head.line_count()};
 }
 
 const char* parse_head(Head& head, bool request, StartLine& line) {

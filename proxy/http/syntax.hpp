@@ -17,7 +17,7 @@ struct LineEnds {
   bool bare_lf = false;
   bool bare_cr = false;  // Some versions of llhttp take one for the end of a field (CVE-2023-30589).
 };
-LineEnds find_line_ends(Bytes text);
+LineEnds find_line_ends(const Head& head);
 
 // Fills in the fields and version. Returns what is wrong, or null; a head that is merely unfinished is not
 // wrong.

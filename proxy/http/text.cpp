@@ -10,10 +10,12 @@ bool is_token(Bytes text) {
 
 bool is_host_name(Bytes host) {
   constexpr std::size_t kHostBytesMax = 253;
-  return !host.empty() && host.size() <= kHostBytesMax && host.front() != '.' && host.back() != '.' &&
-         host.find("..") == Bytes::npos && std::ranges::all_of(host, [](char c) {
-           return is_alphanumeric(c) || c == '-' || c == '.' || c == '_';
-         });
+  char before = '.';
+  for (const char c : host) {
+    if (c == '.' ? before == '.' : !is_alphanumeric(c) && c != '-' && c != '_') return false;
+    before = c;
+  }
+  return before != '.' && host.size() <= kHostBytesMax;
 }
 
 std::string lowered(Bytes text) {
@@ -24,7 +26,8 @@ std::string lowered(Bytes text) {
 
 Bytes take_member(Bytes& list) {
   while (!list.empty()) {
-    std::size_t end = 0;
+    // Most lists have one member, whose quotes need no reading.
+    std::size_t end = list.find(',') == Bytes::npos ? list.size() : 0;
     for (bool quoted = false; end < list.size() && (quoted || list[end] != ','); ++end) {
       if (list[end] == '"') quoted = !quoted;
       if (list[end] == '\\' && quoted) ++end;
@@ -37,6 +40,7 @@ Bytes take_member(Bytes& list) {
 }
 
 bool list_contains(Bytes list, Bytes member) {
+  if (list.size() <= member.size()) return equals_ignoring_case(list, member);
   while (!list.empty()) {
     if (equals_ignoring_case(take_member(list), member)) return true;
   }

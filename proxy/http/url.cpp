@@ -25,7 +25,8 @@ Failure wrong_scheme(Bytes target) {
 }  // namespace
 
 std::optional<Failure> Url::parse_absolute(Bytes target) {
-  if (!equals_ignoring_case(target.substr(0, kScheme.size()), kScheme)) return wrong_scheme(target);
+  if (!target.starts_with(kScheme) && !equals_ignoring_case(target.substr(0, kScheme.size()), kScheme))
+    return wrong_scheme(target);
   Bytes rest = target.substr(kScheme.size());
   rest = rest.substr(0, rest.find('#'));
   const Bytes written(rest.begin(), std::ranges::find_if(rest, [](char c) { return c == '/' || c == '?'; }));
@@ -68,7 +69,7 @@ std::optional<Failure> Url::assign(Bytes written, Bytes rest, std::uint16_t defa
   }
 
   key.assign(kScheme).append(name);
-  std::ranges::transform(key, key.begin(), to_lower);
+  std::transform(key.begin() + kScheme.size(), key.end(), key.begin() + kScheme.size(), to_lower);
   append(key, ":", port);
   const std::size_t path_at = key.size();
   if (!rest.starts_with('/')) key += '/';

@@ -1,6 +1,7 @@
 #include "proxy/io/task.hpp"
 
 #include <array>
+#include <memory>
 #include <new>
 
 namespace proxy {
@@ -14,11 +15,6 @@ struct FreeFrame {
 };
 
 struct FreeFrames {
-  FreeFrames() = default;
-  FreeFrames(const FreeFrames&) = delete;
-  FreeFrames& operator=(const FreeFrames&) = delete;
-  ~FreeFrames() { clear(); }
-
   void clear() {
     for (FreeFrame*& frame : by_size) {
       while (frame != nullptr) ::operator delete(std::exchange(frame, frame->next));
@@ -34,7 +30,14 @@ struct FreeFrames {
   std::size_t count = 0;
 };
 
-thread_local FreeFrames free_frames;
+// It has no destructor, because each use would then have to ask whether the thread has set one up.
+constinit thread_local FreeFrames free_frames;
+
+[[gnu::noinline]] void* new_frame(std::size_t size) {
+  thread_local const std::unique_ptr<FreeFrames, void (*)(FreeFrames*)> clear_at_thread_exit(
+      &free_frames, [](FreeFrames* frames) { frames->clear(); });
+  return ::operator new(size);
+}
 
 std::size_t class_of(std::size_t size) { return (size + kStep - 1) / kStep; }
 
@@ -46,7 +49,7 @@ void* allocate_frame(std::size_t size) {
   FreeFrames& frames = free_frames;
   const std::size_t size_class = class_of(size);
   if (size_class >= frames.by_size.size() || frames.by_size[size_class] == nullptr)
-    return ::operator new(size_class * kStep);
+    return new_frame(size_class * kStep);
   --frames.count;
   return std::exchange(frames.by_size[size_class], frames.by_size[size_class]->next);
 }

@@ -173,6 +173,7 @@ def test_data_may_overtake_the_handshake_at_either_end(start_proxy, nginx):
         env = client_env(**late | {"LD_PRELOAD": BOTH_PRELOADED, "STRICT_NO_FEATURES": "1"})
         with subprocess.Popen(python(code), env=env, stdout=subprocess.PIPE) as client:
             with listener.accept()[0] as server:
-                eventually(lambda: run("rdma", "resource", "show", "qp", "pid", client.pid).stdout.count("state RTS"))
+                # siw refuses data that is in its socket together with the answer, so the kernel must have read that.
+                eventually(lambda: all(line.split()[0] == "0" for line in run("ss", "-Htn", "state", "established").stdout.splitlines()))
                 server.send(b"early")
             assert client.stdout.read() == b"early\n"
