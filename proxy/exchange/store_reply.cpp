@@ -99,8 +99,9 @@ Answer apply_changes(const Context& context, upstream::FetchPtr fetch) {
   const bool is_content = request.method == "POST" && response.status == 200 && content == request.url.key;
   if (!is_content || fetch->has_streamed_request() || fetch->is_logged_in())
     return {.fetch = std::move(fetch)};
-  return std::move(
-      *store(context, cache::Directives::of(request), cache.find(request).ticket, std::move(fetch)).answer);
+  Fetched stored =
+      store(context, cache::Directives::of(request), cache.find(request).ticket, std::move(fetch));
+  return std::move(*stored.answer);
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 
 namespace sdp {
 namespace {
-constexpr std::size_t kSmallChunkBytes = 256;
 constexpr std::size_t kFreeChunksMax = 512;
 }  // namespace
 
@@ -31,15 +30,17 @@ std::size_t gather(Pieces pieces, std::size_t skip, Buffer into) {
 }
 
 ChunkPool::~ChunkPool() {
-  while (free_ != nullptr) ::operator delete(std::exchange(free_, free_->next));
+  for (Chunk* chunk : {large_.first, small_.first}) {
+    while (chunk != nullptr) ::operator delete(std::exchange(chunk, chunk->next));
+  }
 }
 
 ChunkPool::Chunk* ChunkPool::take(std::size_t wanted) {
   const std::size_t size = wanted + sizeof(Chunk) <= kSmallChunkBytes ? kSmallChunkBytes : kChunkBytes;
   void* memory = nullptr;
-  if (size == kChunkBytes && free_ != nullptr) {
-    memory = std::exchange(free_, free_->next);
-    --free_count_;
+  if (Spares& spares = spares_of(size); spares.first != nullptr) {
+    memory = std::exchange(spares.first, spares.first->next);
+    --spares.count;
   } else {
     memory = ::operator new(size);
   }
@@ -49,12 +50,13 @@ ChunkPool::Chunk* ChunkPool::take(std::size_t wanted) {
 
 void ChunkPool::give(Chunk* chunk) {
   held_bytes_ -= chunk->allocated;
-  if (chunk->allocated != kChunkBytes || free_count_ == kFreeChunksMax) {
+  Spares& spares = spares_of(chunk->allocated);
+  if (spares.count == kFreeChunksMax) {
     ::operator delete(chunk);
     return;
   }
-  chunk->next = std::exchange(free_, chunk);
-  ++free_count_;
+  chunk->next = std::exchange(spares.first, chunk);
+  ++spares.count;
 }
 
 std::size_t ByteQueue::memory_bytes() const {

@@ -27,10 +27,13 @@ std::size_t gather(Pieces pieces, std::size_t skip, Buffer into);
 class ChunkPool : Pinned {
  public:
   static constexpr std::size_t kChunkBytes = 4096;
+  static constexpr std::size_t kSmallChunkBytes = 256;
 
   ~ChunkPool();
   [[nodiscard]] std::size_t held_bytes() const { return held_bytes_; }
-  [[nodiscard]] std::size_t free_bytes() const { return free_count_ * kChunkBytes; }
+  [[nodiscard]] std::size_t free_bytes() const {
+    return (large_.count * kChunkBytes) + (small_.count * kSmallChunkBytes);
+  }
 
  private:
   friend class ByteQueue;
@@ -47,8 +50,14 @@ class ChunkPool : Pinned {
   Chunk* take(std::size_t wanted);
   void give(Chunk* chunk);
 
-  Chunk* free_ = nullptr;
-  std::size_t free_count_ = 0;
+  struct Spares {
+    Chunk* first = nullptr;
+    std::size_t count = 0;
+  };
+  Spares& spares_of(std::size_t size) { return size == kChunkBytes ? large_ : small_; }
+
+  Spares large_;
+  Spares small_;
   std::size_t held_bytes_ = 0;
 };
 
