@@ -46,7 +46,7 @@ def test_every_call_that_could_meet_a_socket_is_replaced_or_in_the_manual():
 
     def plain(names):
         """The manual names each call once, without its 64-bit, checked and underscored forms."""
-        return {re.sub(r"^__|^_IO_|64|_chk$|_2$", "", name) for name in names}
+        return {re.sub(r"^__|^_IO_|64v(?=2)|64|_chk$|_2$", "", name) for name in names}
 
     forgotten = plain(wanted - ours) - plain(left_alone)
     assert not forgotten, " ".join(sorted(forgotten))
