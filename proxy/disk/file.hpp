@@ -1,0 +1,43 @@
+// One large object's file: its bytes at their own offsets, and nothing else.
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+
+#include "proxy/disk/record.hpp"
+#include "sdp/base/unique_fd.hpp"
+
+namespace proxy::disk {
+
+class File : Pinned {
+ public:
+  // What a change to the file by someone else would alter.
+  struct Stamp {
+    std::uint64_t inode = 0;
+    std::uint64_t size = 0;
+    std::int64_t changed_ns = 0;
+    bool operator==(const Stamp&) const = default;
+  };
+
+  // This and the next four may wait for the disk, and throw a Fault.
+  File(const std::filesystem::path& path, bool make_if_missing);
+  void write(std::uint64_t offset, Bytes bytes) const;
+  // Whether the extent matches its checksum. It is then in the page cache.
+  [[nodiscard]] bool check(ObjectId id, const Extent& extent) const;
+  void sync() const;
+  [[nodiscard]] Stamp stamp() const;
+  // So that the next check() reads the disk itself.
+  void forget_cached(const Extent& extent) const;
+
+  // How many of these bytes, from the first, can be read with no wait for the disk.
+  [[nodiscard]] std::size_t cached_bytes(std::uint64_t offset, std::size_t count) const;
+  // 0 if the file has been cut or has failed.
+  [[nodiscard]] std::size_t read(std::uint64_t offset, Buffer into) const;
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+
+ private:
+  std::string path_;
+  sdp::UniqueFd file_;
+};
+
+}  // namespace proxy::disk
