@@ -4,7 +4,9 @@ if(SDPROXY_FUZZ)
     target_link_libraries(fuzz_${name} PRIVATE proxy_http sdp_protocol)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
-  target_sources(fuzz_http PRIVATE ../proxy/cache/conditional.cpp ../proxy/cache/directives.cpp ../proxy/cache/entry.cpp)
+  target_sources(fuzz_http PRIVATE ../proxy/cache/conditional.cpp ../proxy/cache/directives.cpp ../proxy/cache/entry.cpp
+    ../proxy/cache/variant.cpp ../proxy/cache/version.cpp)
+  target_link_libraries(fuzz_http PRIVATE OpenSSL::Crypto)
   return()
 endif()
 

@@ -1,77 +1,92 @@
 #include "proxy/cache/body.hpp"
 
+#include "proxy/cache/body_file.hpp"
+
 namespace proxy::cache {
 
-struct Body::Block : Pinned {
-  Block(std::size_t bytes, Charge paid)
-      : data(std::make_unique_for_overwrite<char[]>(bytes)), capacity(bytes), charge(std::move(paid)) {}
+Body::Body(std::optional<std::uint64_t> length, Bytes validator)
+    : validator_(validator),
+      length_(length.value_or(kNoEnd)),
+      settled_(length == 0),
+      resumable_(!validator.empty()) {}
 
-  // A long chain is freed in a loop, not by recursion.
-  ~Block() {
-    thread_local std::shared_ptr<Block>* unwinding = nullptr;
-    if (unwinding != nullptr) {
-      *unwinding = std::move(next);
-      return;
-    }
-    unwinding = &next;
-    while (next) std::exchange(next, nullptr).reset();
-    unwinding = nullptr;
-  }
+Body::~Body() { delete file(); }
 
-  std::unique_ptr<char[]> data;
-  std::size_t capacity;
-  Charge charge;
-  std::atomic<std::size_t> filled{0};
-  std::shared_ptr<Block> next;
-  std::atomic<bool> has_next{false};
-};
+bool Body::is_whole() { return is_settled() || length() == held_bytes(); }
 
-Bytes Body::Cursor::available() {
-  while (offset_ >= block_->capacity && block_->has_next.load(std::memory_order_acquire)) {
-    offset_ -= block_->capacity;
-    block_ = std::shared_ptr(block_->next);
-  }
-  const std::size_t filled = block_->filled.load(std::memory_order_acquire);
-  return offset_ < filled ? Bytes(&block_->data[offset_], filled - offset_) : Bytes{};
-}
-
-Body::Body(std::optional<std::uint64_t> length, std::size_t capacity, Charge charge)
-    : first_(std::make_shared<Block>(capacity, std::move(charge))),
-      last_(first_),
-      length_(length),
-      memory_bytes_(capacity) {}
-
-Body::Cursor Body::open() {
+std::uint64_t Body::held_bytes() {
   const std::scoped_lock lock(mutex_);
-  return Cursor(first_);
+  return segments_.bytes();
 }
 
-Buffer Body::room() {
-  return Buffer(last_->data.get(), last_->capacity).subspan(last_->filled.load(std::memory_order_relaxed));
+std::string Body::content() {
+  std::string content;
+  for (const auto& [first, segment] : segments_) content.append(segment.piece->data(), segment.end - first);
+  return content;
 }
 
-void Body::commit(std::size_t count) {
-  size_ += count;
-  last_->filled.fetch_add(count, std::memory_order_release);
+void Body::pay(Charge charge) {
+  const std::scoped_lock lock(mutex_);
+  charge_.absorb(std::move(charge));
 }
 
-void Body::add_block(std::size_t capacity, Charge charge) {
-  memory_bytes_.fetch_add(capacity, std::memory_order_relaxed);
-  last_->next = std::make_shared<Block>(capacity, std::move(charge));
-  last_->has_next.store(true, std::memory_order_release);
-  third_last_ = std::exchange(second_last_, last_);
-  last_ = std::shared_ptr(last_->next);
-}
-
-void Body::finish(State state, Bytes trailers) {
-  trailers_ = trailers;
-  state_.store(state, std::memory_order_release);
+void Body::set_length(std::uint64_t length, Bytes trailers) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (length_ != kNoEnd) return;
+    trailers_ = trailers;
+    length_.store(length, std::memory_order_release);
+    settle_if_whole();
+  }
   progress.notify();
 }
 
-void Body::stop_keeping() {
+void Body::add(const Segment& segment) {
   const std::scoped_lock lock(mutex_);
-  first_.reset();
+  segments_.put(segment);
+  settle_if_whole();
+}
+
+void Body::settle_if_whole() {
+  if (segments_.bytes() == length_ && file() == nullptr && !passing_)
+    settled_.store(true, std::memory_order_release);
+}
+
+void Body::note_ranges_ignored() {
+  ranges_ignored_ = true;
+  progress.notify();
+}
+
+void Body::start_passing() {
+  if (is_settled()) return;
+  passing_ = true;
+  room.notify();
+}
+
+void Body::spoil() {
+  start_passing();
+  resumable_ = false;
+  progress.notify();
+}
+
+std::uint64_t Body::count_saved(std::uint64_t bytes) {
+  std::uint64_t unread = unread_bytes_.load(std::memory_order_relaxed);
+  while (unread > 0 && !unread_bytes_.compare_exchange_weak(unread, unread - std::min(unread, bytes))) {
+  }
+  return bytes - std::min(unread, bytes);
+}
+
+bool Body::brings_soon(const Lease& lease, std::uint64_t position) const {
+  return position >= lease.position && position < lease.reach &&
+         (!has_ranges() || position - lease.position <= lease.horizon);
+}
+
+bool Body::is_coming(std::uint64_t position) const {
+  return std::ranges::any_of(leases_, [&](const Lease& lease) { return brings_soon(lease, position); });
+}
+
+void Body::on_user_left() {
+  if (!is_in_use() && file() != nullptr) file()->rest();
 }
 
 }  // namespace proxy::cache

@@ -1,78 +1,108 @@
-// A cached body, which readers on any worker stream from while one writer is still filling it.
+// One version of a resource: any set of its bytes, in memory or in a file. Readers on any worker stream from
+// it through a Cursor while fillers add to it, each through a Claim.
 //
-// Readers see only Cursor. A disk store would put its own blocks behind that.
+// Once the cache has no room or no use for it, it is *passing*: it takes no new readers, and its bytes last
+// only until the present ones have had them.
 #pragma once
 
 #include <atomic>
 
-#include "proxy/cache/charge.hpp"
+#include "proxy/cache/segments.hpp"
+#include "proxy/disk/record.hpp"
 #include "proxy/io/notifier.hpp"
 
 namespace proxy::cache {
 
-class Body : Pinned {
-  struct Block;
+class BodyFile;
 
+class Body : public std::enable_shared_from_this<Body>, Pinned {
  public:
-  enum class State : std::uint8_t { Filling, Complete, Failed };
+  // Without a `validator`, only the reply that it came with can fill it.
+  Body(std::optional<std::uint64_t> length, Bytes validator);
+  ~Body();
 
-  // The blocks that a cursor has passed can be freed, if the body no longer keeps them.
-  class Cursor {
-   public:
-    Cursor() = default;
-    explicit operator bool() const { return block_ != nullptr; }
-    // The bytes that are here now; they stay valid until the next call.
-    Bytes available();
-    // Keeps what available() showed.
-    [[nodiscard]] std::shared_ptr<const void> owner() const { return block_; }
-    void advance(std::size_t count) { offset_ += count; }
-
-   private:
-    friend class Body;
-    explicit Cursor(std::shared_ptr<Block> block) : block_(std::move(block)) {}
-    std::shared_ptr<Block> block_;
-    std::size_t offset_ = 0;
-  };
-
-  Body(std::optional<std::uint64_t> length, std::size_t capacity, Charge charge);
-
-  // Null once the body has outgrown the cache.
-  Cursor open();
-  [[nodiscard]] State state() const { return state_.load(std::memory_order_acquire); }
-  // Known from the start, or once complete.
+  // Known from the start, or once a reply has told.
   [[nodiscard]] std::optional<std::uint64_t> length() const {
-    return state() == State::Complete ? size_ : length_;
+    const std::uint64_t length = length_.load(std::memory_order_acquire);
+    return length == kNoEnd ? std::nullopt : std::optional(length);
   }
-  [[nodiscard]] bool has_trailers() const { return state() == State::Complete && !trailers_.empty(); }
-  [[nodiscard]] Bytes trailers() const { return trailers_; }
-  Notifier progress;
-
-  // The rest is for the writer.
-  Buffer room();
-  void commit(std::size_t count);
-  void add_block(std::size_t capacity, Charge charge);
-  void finish(State state, Bytes trailers = {});
-  [[nodiscard]] std::uint64_t size() const { return size_; }
-  // What its blocks are charged, as the eviction policy must know.
+  [[nodiscard]] Bytes trailers() const { return length() ? Bytes(trailers_) : Bytes{}; }
+  [[nodiscard]] Bytes validator() const { return validator_; }
+  // Whole and in memory. It never changes again, so its readers take no lock.
+  [[nodiscard]] bool is_settled() const { return settled_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool is_passing() const { return passing_; }
+  [[nodiscard]] bool is_whole();
+  [[nodiscard]] std::uint64_t held_bytes();
+  // Of a settled one.
+  [[nodiscard]] std::string content();
+  // Whether the origin can be asked for more of it.
+  [[nodiscard]] bool is_resumable() const { return resumable_; }
+  [[nodiscard]] bool has_ranges() const { return resumable_ && !ranges_ignored_ && length(); }
+  [[nodiscard]] bool ignores_ranges() const { return ranges_ignored_; }
+  // Null while it is only in memory.
+  [[nodiscard]] BodyFile* file() const { return file_.load(std::memory_order_acquire); }
+  // What the cache has paid for, as the eviction policy must know.
   [[nodiscard]] std::size_t memory_bytes() const { return memory_bytes_.load(std::memory_order_relaxed); }
-  // From now on, the body lasts only until its present readers have passed.
-  void stop_keeping();
-  // Whether some reader has yet to reach the block before the last.
-  [[nodiscard]] bool reader_lags() const { return !third_last_.expired(); }
-  [[nodiscard]] bool has_readers() const { return last_.use_count() > 1; }
-  Notifier reader_moved;
+  void count_memory(std::size_t bytes) { memory_bytes_.fetch_add(bytes, std::memory_order_relaxed); }
+  // For the list of its segments, when they are in a file.
+  void pay(Charge charge);
+
+  // Does nothing if it is known.
+  void set_length(std::uint64_t length, Bytes trailers = {});
+  void add(const Segment& segment);
+  void note_ranges_ignored();
+  void start_passing();
+  // No more of this version is to be had, but for what is on its way.
+  void spoil();
+  // How many of these bytes, which a client is being sent, were not fetched for it.
+  std::uint64_t count_saved(std::uint64_t bytes);
+
+  Notifier progress;                  // For readers.
+  Notifier room;                      // For fillers.
+  std::atomic<disk::ObjectId> id{0};  // 0 until the disk is told of it.
 
  private:
+  friend class BodyFile;
+  friend class Claim;
+  friend class Cursor;
+
+  // What a reader has yet to read.
+  struct Want {
+    sdp::ListHook hook;
+    std::uint64_t position = 0;
+    std::uint64_t end = kNoEnd;
+  };
+  // What a filler is about to bring.
+  struct Lease {
+    sdp::ListHook hook;
+    std::uint64_t position = 0;
+    std::uint64_t end = 0;      // Other fillers keep out up to here.
+    std::uint64_t reach = 0;    // The end of its reply, which may be further.
+    std::uint64_t horizon = 0;  // A reader this far ahead does better to wait than to ask the origin.
+  };
+
+  // The rest need the lock.
+  [[nodiscard]] bool brings_soon(const Lease& lease, std::uint64_t position) const;
+  [[nodiscard]] bool is_coming(std::uint64_t position) const;
+  [[nodiscard]] bool is_in_use() const { return !wants_.empty() || !leases_.empty(); }
+  void on_user_left();
+  void settle_if_whole();
+
   std::mutex mutex_;
-  std::shared_ptr<Block> first_;
-  std::shared_ptr<Block> last_;
-  std::weak_ptr<Block> second_last_;
-  std::weak_ptr<Block> third_last_;
-  std::optional<std::uint64_t> length_;
-  std::uint64_t size_ = 0;
-  std::atomic<std::size_t> memory_bytes_;
+  Segments segments_;
+  sdp::List<Want, &Want::hook> wants_;
+  sdp::List<Lease, &Lease::hook> leases_;
+  std::string validator_;
   std::string trailers_;
-  std::atomic<State> state_{State::Filling};
+  Charge charge_;
+  std::atomic<BodyFile*> file_{nullptr};  // Owned.
+  std::atomic<std::uint64_t> length_;
+  std::atomic<std::uint64_t> unread_bytes_{0};
+  std::atomic<std::size_t> memory_bytes_{0};
+  std::atomic<bool> settled_{false};
+  std::atomic<bool> passing_{false};
+  std::atomic<bool> resumable_;
+  std::atomic<bool> ranges_ignored_{false};
 };
 
 }  // namespace proxy::cache

@@ -1,34 +1,47 @@
 #pragma once
 
+#include "proxy/cache/claim.hpp"
 #include "proxy/cache/store.hpp"
 #include "proxy/relay/body.hpp"
 
 namespace proxy::cache {
 
-// Takes a body into the cache at its source's pace, so that a slow reader holds up nobody. Only a body that
-// outgrows the cache falls back to the pace of its slowest reader. One that is never finished is removed.
+// Takes replies into a body, one after another, at the pace of the origin and the disk. So a slow reader
+// holds up nobody, unless the body is passing. A body that it leaves beyond repair is removed.
 class BodyFiller final : public BodySink {
  public:
-  BodyFiller(Actor& filler, Store& store, Bytes key, EntryPtr entry, std::size_t object_bytes_max);
+  BodyFiller(Actor& filler, Store& store, Bytes key, ClaimPtr claim, std::size_t object_bytes_max);
   ~BodyFiller();
 
   void take_from(BodySource& source) override;
-  void finish(Bytes trailers) override { body_.finish(Body::State::Complete, trailers); }
-  // It is no longer stored, and is only passed on to those who were reading it.
-  [[nodiscard]] bool has_outgrown() const { return outgrown_; }
+  void finish(Bytes trailers) override;
+  // The rest of the reply is of no use.
+  [[nodiscard]] bool failed() const override { return overtaken_; }
+  // After each reply, however it ended.
+  void end_reply();
+
+  [[nodiscard]] Claim& claim() const { return *claim_; }
 
  private:
-  // False if the slowest reader must catch up first.
-  bool add_block();
+  // False if the disk or a reader must catch up first.
+  bool add_piece(std::uint64_t free);
+  bool add_kept_piece(std::uint64_t free);
+  bool has_room_in_window();
+  void seal_piece();
+  void discard_from(BodySource& source, std::uint64_t most);
 
+  Loop& loop_;
   Store& store_;
-  sdp::Budget& budget_;
   std::string key_;
-  EntryPtr entry_;  // Held, so that it counts as in use and is not evicted.
+  ClaimPtr claim_;
   Body& body_;
-  Waiter readers_;
+  Waiter room_;
   std::size_t object_bytes_max_;
-  bool outgrown_ = false;
+  Segment open_;                       // Being filled, if it has a piece.
+  std::vector<std::uint64_t> window_;  // Where its transient segments start.
+  TimePoint blocked_since_ = kNever;
+  bool overtaken_ = false;
+  bool announced_ = false;
 };
 
 }  // namespace proxy::cache

@@ -21,6 +21,13 @@ class Charge {
     if (budget_ != nullptr) budget_->release(bytes_);
   }
 
+  // Both are of one budget.
+  void absorb(Charge other) {
+    if (!other) return;
+    budget_ = std::exchange(other.budget_, nullptr);
+    bytes_ += other.bytes_;
+  }
+
   explicit operator bool() const { return budget_ != nullptr; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 

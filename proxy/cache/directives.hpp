@@ -20,7 +20,8 @@ struct Directives {
   std::optional<Seconds> max_stale;
   std::optional<Seconds> stale_while_revalidate;
   std::optional<Seconds> stale_if_error;
-  std::string withheld_fields;  // Named by no-cache="..." or private="...".
+  std::optional<Seconds> ruled_lifetime;  // Not the client's word, but that of cache.rules on its URL.
+  std::string withheld_fields;            // Named by no-cache="..." or private="...".
   bool no_store = false;
   bool no_cache = false;
   bool is_private = false;

@@ -1,5 +1,6 @@
 #include "proxy/cache/entry.hpp"
 
+#include "proxy/cache/version.hpp"
 #include "proxy/http/date.hpp"
 
 namespace proxy::cache {
@@ -36,33 +37,33 @@ Seconds lifetime_of(const http::Response& response, const Directives& directives
   return modified ? std::min((date - *modified) / 10, kHeuristicSecondsMax) : 0;
 }
 
-// Spacing around commas never matters, nor letter case and order among Accept-Encoding's or -Language's
-// members.
-std::optional<std::string> selecting_value(const http::Request& request, Bytes name) {
-  auto value = request.as_forwarded(name);
-  if (!value) return value;
-  const bool language = http::equals_ignoring_case(name, "accept-language");
-  const bool negotiated = language || http::equals_ignoring_case(name, "accept-encoding");
-  std::vector<std::string> members;
-  for (Bytes list = *value; !list.empty();) {
-    const Bytes member = http::take_member(list);
-    members.emplace_back(negotiated ? http::lowered(member) : std::string(member));
-    if (negotiated) std::erase(members.back(), ' ');
-  }
-  // Some origins take the order of languages as a preference, so only that of codings is ignored.
-  if (negotiated && !language) std::ranges::sort(members);
-  value->clear();
-  for (const std::string& member : members) http::append(*value, member, ",");
-  return value;
+// Such a reply may be meant for one user, so it is kept no longer than the origin itself says.
+bool may_be_personal(const http::Request& request, const http::Response& response) {
+  return request.has(Name::Authorization) || request.has(Name::Cookie) || response.has(Name::SetCookie);
+}
+
+// These describe the part in a 206, and not the whole.
+bool is_of_the_part(const http::Field& field) {
+  return field.id == Name::ContentRange || http::list_contains("content-md5, content-digest", field.name);
+}
+
+// A part is of use only if it is the whole, or if others can be told to belong with it.
+bool is_usable_part(const http::Request& request, const http::Response& response) {
+  const auto part = part_of(response);
+  // After If-Range, an origin may leave out the fields that the client has already.
+  if (!part || (request.has(Name::IfRange) && !response.has(Name::ContentType))) return false;
+  return (part->first == 0 && part->end == part->length) || !strong_validator(response).empty();
 }
 
 }  // namespace
 
 bool is_storable(const http::Request& request, const Directives& asked, const http::Response& response) {
   constexpr http::NameSet kGrounds{Name::CacheControl, Name::Expires, Name::LastModified, Name::ETag};
-  const int status = response.status;
-  if (!response.present.overlaps(kGrounds) || asked.no_store || status < 200 || status == 206 ||
-      status == 304)
+  if (response.status == 206 && !is_usable_part(request, response)) return false;
+  const int status = response.status == 206 ? 200 : response.status;
+  const bool ruled =
+      asked.ruled_lifetime && status == 200 && request.is_get() && !may_be_personal(request, response);
+  if ((!ruled && !response.present.overlaps(kGrounds)) || asked.no_store || status < 200 || status == 304)
     return false;
   // These answer the request's own preconditions, and say nothing of the resource.
   if (status == 412 || status == 416 || status == 417) return false;
@@ -79,7 +80,7 @@ bool is_storable(const http::Request& request, const Directives& asked, const ht
   if (request.has(Name::Authorization) && !directives.is_public && !directives.must_revalidate &&
       !directives.shared_max_age)
     return false;
-  if (has_explicit_lifetime(response, directives)) return true;
+  if (ruled || has_explicit_lifetime(response, directives)) return true;
   // One user's cookie is handed to others only if the origin asked for caching.
   if (!request.is_get() || (response.has(Name::SetCookie) && !directives.is_public)) return false;
   return (directives.is_public || is_heuristically_cacheable(status)) &&
@@ -89,11 +90,17 @@ bool is_storable(const http::Request& request, const Directives& asked, const ht
 Entry::Entry(const http::Request& request, const http::Response& received, Timing timing, Bytes via_name,
              const Entry* older) {
   const std::string withheld = Directives::of(received).withheld_fields;
+  const bool is_part = received.status == 206;
   const auto keep = [&](const http::Field& field) {
+    if (is_part && is_of_the_part(field)) return;
     if (!field.hop_by_hop && field.id != Name::Age && !http::list_contains(withheld, field.name))
       http::append_field(response.text, field);
   };
-  (older != nullptr ? older->response : received).append_status_line(response.text);
+  if (is_part) {
+    response.text = "HTTP/1.1 200 OK\r\n";
+  } else {
+    (older != nullptr ? older->response : received).append_status_line(response.text);
+  }
   if (older != nullptr) {
     for (const http::Field& field : older->response.fields) {
       const bool replaced = std::ranges::any_of(received.fields, [&field](const http::Field& newer) {
@@ -107,27 +114,36 @@ Entry::Entry(const http::Request& request, const http::Response& received, Timin
   if (!received.has(Name::Date)) http::append(response.text, "Date: ", http::format_date(now), "\r\n");
   http::append(response.text, "Via: 1.", received.minor_version, " ", via_name, "\r\n\r\n");
   response.text.shrink_to_fit();
-  // Only too many fields can fail here. Such an entry is never fresh, and has no validator.
-  if (response.parse(true)) response.present = {};
-
-  directives_ = Directives::of(response);
-  const std::time_t date = http::parse_date(response.get(Name::Date)).value_or(now);
-  lifetime_ = directives_.no_cache ? 0 : lifetime_of(response, directives_, date);
+  const std::time_t date = read_head(now);
   Bytes ages = received.get(Name::Age);
   const Seconds age = parse_seconds(http::take_member(ages)).value_or(0);
   born_ms_ = std::min(timing.requested_ms - (age * 1000), timing.received_ms - ((now - date) * 1000));
 
-  const std::string vary = response.combined("vary").value_or("");
-  for (Bytes list = vary; !list.empty();) {
-    if (const Bytes name = http::take_member(list); !name.empty())
-      varies_by_.emplace_back(name, selecting_value(request, name));
-  }
+  variant = Variant(request, response);
+  personal_ = may_be_personal(request, received) || (older != nullptr && older->personal_);
 }
 
-bool Entry::matches(const http::Request& request) const {
-  return std::ranges::all_of(varies_by_, [&request](const auto& field) {
-    return selecting_value(request, field.first) == field.second;
-  });
+Entry::Entry(Saved saved) : personal_(saved.personal), born_ms_(saved.born_ms) {
+  response.text = std::move(saved.head);
+  read_head(born_ms_ / 1000);
+  variant = Variant(std::move(saved.variant), response);
+}
+
+Entry::Saved Entry::saved() const { return {response.text, variant.digest(), born_ms_, personal_}; }
+
+std::time_t Entry::read_head(std::time_t now) {
+  // Only too many fields can fail here. Such an entry is never fresh, and has no validator.
+  if (response.parse(true)) response.present = {};
+  directives_ = Directives::of(response);
+  const std::time_t date = http::parse_date(response.get(Name::Date)).value_or(now);
+  lifetime_ = directives_.no_cache ? 0 : lifetime_of(response, directives_, date);
+  return date;
+}
+
+Seconds Entry::lifetime(const Directives& asked) const {
+  if (!asked.ruled_lifetime) return lifetime_;
+  const bool may_lengthen = !personal_ && !directives_.no_cache && response.status == 200;
+  return may_lengthen ? *asked.ruled_lifetime : std::min(lifetime_, *asked.ruled_lifetime);
 }
 
 bool Entry::may_be_stale() const {
@@ -139,18 +155,19 @@ Entry::Use Entry::use_for(const Directives& asked, std::int64_t now_ms) const {
   const Seconds current = age(now_ms);
   if (asked.no_cache || (asked.max_age && (current > *asked.max_age || *asked.max_age == 0)))
     return Use::MustValidate;
-  if (current + asked.min_fresh.value_or(0) < lifetime_) return Use::Fresh;
+  const Seconds overdue = current - lifetime(asked);
+  if (overdue + asked.min_fresh.value_or(0) < 0) return Use::Fresh;
   if (!may_be_stale() || asked.min_fresh) return Use::MustValidate;
-  if (asked.max_stale && current - lifetime_ <= *asked.max_stale) return Use::Fresh;
-  return current - lifetime_ < directives_.stale_while_revalidate.value_or(0) ? Use::StaleWhileRevalidating
-                                                                              : Use::MustValidate;
+  if (asked.max_stale && overdue <= *asked.max_stale) return Use::Fresh;
+  return overdue < directives_.stale_while_revalidate.value_or(0) ? Use::StaleWhileRevalidating
+                                                                  : Use::MustValidate;
 }
 
 bool Entry::may_cover_error(const Directives& asked, std::int64_t now_ms, bool answered) const {
   if (!may_be_stale() || asked.no_cache) return false;
   const auto window = asked.stale_if_error ? asked.stale_if_error : directives_.stale_if_error;
   // Cut off from the origin, a cache may serve stale unless told not to (RFC 9111, section 4.2.4).
-  return window ? age(now_ms) - lifetime_ <= *window : !answered && !asked.max_age;
+  return window ? age(now_ms) - lifetime(asked) <= *window : !answered && !asked.max_age;
 }
 
 void Entry::append_withheld(std::string& out, const http::Response& received) {
@@ -161,10 +178,7 @@ void Entry::append_withheld(std::string& out, const http::Response& received) {
 }
 
 std::size_t Entry::memory_bytes() const {
-  std::size_t bytes = sizeof *this + sizeof(Body) + response.memory_bytes();
-  for (const auto& [name, value] : varies_by_)
-    bytes += sizeof varies_by_[0] + name.size() + (value ? value->size() : 0);
-  return bytes;
+  return sizeof *this + response.memory_bytes() + variant.memory_bytes();
 }
 
 }  // namespace proxy::cache

@@ -1,12 +1,15 @@
 // A stored response, and RFC 9111's rules on when to store and reuse one. Never changed once stored.
 #pragma once
 
-#include "proxy/cache/body.hpp"
+#include <memory>
+
+#include "proxy/cache/charge.hpp"
 #include "proxy/cache/directives.hpp"
-#include "proxy/http/request.hpp"
-#include "proxy/http/response.hpp"
+#include "proxy/cache/variant.hpp"
 
 namespace proxy::cache {
+
+class Body;
 
 // When a response was asked for and when it came, in milliseconds since the epoch.
 struct Timing {
@@ -21,11 +24,22 @@ class Entry : Pinned {
  public:
   enum class Use : std::uint8_t { Fresh, StaleWhileRevalidating, MustValidate };
 
-  // `older` is the entry that `received`, a 304, brings up to date.
+  // What outlasts a restart.
+  struct Saved {
+    std::string head;
+    std::string variant;
+    std::int64_t born_ms = 0;
+    bool personal = false;
+  };
+
+  // `older` is the entry that `received`, a 304, brings up to date. A 206 gives the head of its whole.
   Entry(const http::Request& request, const http::Response& received, Timing timing, Bytes via_name,
         const Entry* older = nullptr);
 
-  [[nodiscard]] bool matches(const http::Request& request) const;
+  explicit Entry(Saved saved);
+
+  [[nodiscard]] Saved saved() const;
+  [[nodiscard]] bool matches(const http::Request& request) const { return variant.matches(request); }
   [[nodiscard]] Use use_for(const Directives& asked, std::int64_t now_ms) const;
   // `answered` if the origin sent an error, rather than nothing.
   [[nodiscard]] bool may_cover_error(const Directives& asked, std::int64_t now_ms, bool answered) const;
@@ -42,15 +56,19 @@ class Entry : Pinned {
   [[nodiscard]] std::size_t memory_bytes() const;
 
   http::Response response;
+  Variant variant;
   std::shared_ptr<Body> body;
   std::optional<Destination> origin;  // Access rules apply to a hit as they did to the fetch.
   Charge charge;
 
  private:
+  // Returns its date.
+  std::time_t read_head(std::time_t now);
+  [[nodiscard]] Seconds lifetime(const Directives& asked) const;
   [[nodiscard]] bool may_be_stale() const;
 
   Directives directives_;
-  std::vector<std::pair<std::string, std::optional<std::string>>> varies_by_;
+  bool personal_ = false;
   std::int64_t born_ms_ = 0;  // When its age was zero.
   Seconds lifetime_ = 0;
 };

@@ -49,10 +49,9 @@ std::size_t Eviction::take(Queue& queue, std::size_t bytes, const Need& need, st
 }
 
 std::vector<Eviction::Item*> Eviction::choose(const Need& need) {
-  const std::size_t excess = protected_.bytes - std::min(protected_.bytes, need.limit / 10 * 9);
   std::vector<Item*> victims;
-  if (need.bytes > probation_.bytes + (need.proven ? protected_.bytes : excess)) return victims;
-  std::size_t freed = take(protected_, std::min(need.bytes, excess), need, victims);
+  if (need.bytes > bytes_to_be_had(need.limit, need.proven)) return victims;
+  std::size_t freed = take(protected_, std::min(need.bytes, excess(need.limit)), need, victims);
   const auto missing = [&] { return need.bytes - std::min(need.bytes, freed); };
   freed += take(probation_, missing(), need, victims);
   if (need.proven) freed += take(protected_, missing(), need, victims);

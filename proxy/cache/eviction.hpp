@@ -35,6 +35,10 @@ class Eviction : sdp::Pinned {
   void on_hit(Item& item);
   // Items that free the bytes needed, for the caller to remove; none at all if there are not enough.
   std::vector<Item*> choose(const Need& need);
+  // The most that choose() could free.
+  [[nodiscard]] std::size_t bytes_to_be_had(std::size_t limit, bool proven) const {
+    return probation_.bytes + (proven ? protected_.bytes : excess(limit));
+  }
   [[nodiscard]] std::size_t bytes() const { return probation_.bytes + protected_.bytes; }
 
  private:
@@ -43,6 +47,9 @@ class Eviction : sdp::Pinned {
     std::size_t count = 0;
     std::size_t bytes = 0;
   };
+  [[nodiscard]] std::size_t excess(std::size_t limit) const {
+    return protected_.bytes - std::min(protected_.bytes, limit / 10 * 9);
+  }
   Queue& queue_of(const Item& item) { return item.is_protected ? protected_ : probation_; }
   // Moves items to `victims` until they make `bytes`, and returns what they do make.
   static std::size_t take(Queue& queue, std::size_t bytes, const Need& need, std::vector<Item*>& victims);

@@ -1,5 +1,7 @@
 #include "proxy/cache/index.hpp"
 
+#include "proxy/cache/body.hpp"
+
 namespace proxy::cache {
 
 EntryPtr Slot::match(const http::Request& request) const {
@@ -8,15 +10,21 @@ EntryPtr Slot::match(const http::Request& request) const {
   return found == variants.end() ? nullptr : *found;
 }
 
-void Slot::put(const http::Request& request, EntryPtr entry) {
+std::vector<EntryPtr> Slot::put(const http::Request& request, EntryPtr entry) {
   unshared = turned_away = false;
-  std::erase_if(variants, [&request](const EntryPtr& older) { return older->matches(request); });
+  std::vector<EntryPtr> replaced;
+  std::erase_if(variants, [&](const EntryPtr& older) {
+    if (older->matches(request)) replaced.push_back(older);
+    return !replaced.empty() && replaced.back() == older;
+  });
   if (variants.size() == kVariantsMax) variants.pop_back();
   variants.insert(variants.begin(), std::move(entry));
+  return replaced;
 }
 
 bool Slot::in_use() const {
-  return std::ranges::any_of(variants, [](const EntryPtr& entry) { return entry.use_count() > 1; });
+  return std::ranges::any_of(
+      variants, [](const EntryPtr& entry) { return entry.use_count() > 1 || entry->body.use_count() > 1; });
 }
 
 std::size_t Slot::memory_bytes() const {
@@ -31,6 +39,14 @@ Slot& Index::add(Bytes key, Charge charge) {
   slot->charge = std::move(charge);
   const Bytes stored_key = slot->key;
   return *slots_.emplace(stored_key, std::move(slot)).first->second;
+}
+
+std::vector<Slot*> Index::with_prefix(Bytes prefix) const {
+  std::vector<Slot*> found;
+  for (const auto& [key, slot] : slots_) {
+    if (key.starts_with(prefix)) found.push_back(slot.get());
+  }
+  return found;
 }
 
 }  // namespace proxy::cache

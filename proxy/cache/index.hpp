@@ -14,8 +14,8 @@ struct Slot : Eviction::Item {
   static std::size_t overhead_bytes(Bytes key) { return sizeof(Slot) + 256 + key.size(); }
 
   [[nodiscard]] EntryPtr match(const http::Request& request) const;
-  // In place of the variants that `request` would have matched.
-  void put(const http::Request& request, EntryPtr entry);
+  // In place of the variants that `request` would have matched, which it returns.
+  std::vector<EntryPtr> put(const http::Request& request, EntryPtr entry);
   // Someone is reading or filling it.
   [[nodiscard]] bool in_use() const;
   [[nodiscard]] std::size_t memory_bytes() const;
@@ -24,6 +24,7 @@ struct Slot : Eviction::Item {
   std::string key;
   std::vector<EntryPtr> variants;  // Newest first.
   Charge charge;
+  std::uint64_t hits = 0;
   bool unshared = false;     // The last reply could not be stored, so nobody should wait for the next.
   bool turned_away = false;  // It found no room as a newcomer. Asking again proves it.
 };
@@ -41,8 +42,11 @@ class Index : Pinned {
   void erase(Slot& slot) { slots_.erase(slots_.find(Bytes(slot.key))); }
   [[nodiscard]] std::size_t size() const { return slots_.size(); }
 
+  [[nodiscard]] std::vector<Slot*> with_prefix(Bytes prefix) const;
+
   [[nodiscard]] Ticket ticket() const { return Ticket{invalidations_}; }
   void note_invalidation(Bytes key) { invalidated_at_[bucket_of(key)] = Ticket{++invalidations_}; }
+  void note_invalidation_of_all() { std::ranges::fill(invalidated_at_, Ticket{++invalidations_}); }
   // Keys share buckets, so this may rarely say yes wrongly, which costs one more fetch.
   [[nodiscard]] bool invalidated_since(Bytes key, Ticket ticket) const {
     return invalidated_at_[bucket_of(key)] > ticket;

@@ -1,6 +1,32 @@
 #include "proxy/cache/store.hpp"
 
+#include "proxy/cache/body_file.hpp"
+#include "proxy/cache/disk_tier.hpp"
+
 namespace proxy::cache {
+namespace {
+
+// With the allocator's headers, and the body's first segment.
+std::size_t overhead_bytes(const Entry& entry) {
+  const std::size_t file = entry.body->file() != nullptr ? sizeof(BodyFile) + 256 : 0;
+  return entry.memory_bytes() + sizeof(Body) + sizeof(Piece) + Segments::kBytesEach + file;
+}
+
+bool is_proven(const Slot* slot) { return slot != nullptr && (slot->is_protected || slot->turned_away); }
+
+}  // namespace
+
+Store::Store() = default;
+
+Store::~Store() {
+  if (disk_) disk_->disk.stop();
+}
+
+void Store::open_disk(const std::filesystem::path& path, std::uint64_t limit,
+                      const std::function<void(const std::string&)>& log) {
+  disk_ = std::make_unique<DiskTier>(*this, path, limit, log);
+  disk_->disk.start();
+}
 
 Store::Found Store::find(const http::Request& request) {
   const std::scoped_lock lock(mutex_);
@@ -8,14 +34,38 @@ Store::Found Store::find(const http::Request& request) {
   if (Slot* slot = index_.find(request.url.key)) {
     found.entry = slot->match(request);
     found.unshared = slot->unshared;
-    if (found.entry) eviction_.on_hit(*slot);
+    if (!found.entry) return found;
+    eviction_.on_hit(*slot);
+    ++slot->hits;
+    if (disk_) disk_->count_hit(found.entry->body->id);
   }
   return found;
 }
 
-Charge Store::make_room(Bytes key, std::size_t bytes) {
+EntryPtr Store::peek(const http::Request& request) {
+  const std::scoped_lock lock(mutex_);
+  const Slot* slot = index_.find(request.url.key);
+  return slot != nullptr ? slot->match(request) : nullptr;
+}
+
+InquiryPtr Store::ask_disk(Bytes key) {
+  if (!disk_) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  return disk_->look_up(key, index_.ticket());
+}
+
+bool Store::could_hold(Bytes key, std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const std::size_t free = budget_.limit() - std::min(budget_.limit(), budget_.used());
+  if (bytes <= free + eviction_.bytes_to_be_had(budget_.limit(), is_proven(index_.find(key)))) return true;
+  if (Slot* slot = find_or_add(key)) slot->turned_away = true;
+  return false;
+}
+
+Charge Store::make_room(Bytes key, Body& body, std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
   Charge paid = charge(key, bytes);
+  body.count_memory(paid.bytes());
   if (Slot* slot = paid ? index_.find(key) : find_or_add(key)) {
     slot->turned_away |= !paid;
     recount(*slot);
@@ -26,12 +76,32 @@ Charge Store::make_room(Bytes key, std::size_t bytes) {
 bool Store::insert(const http::Request& request, const std::shared_ptr<Entry>& entry, Ticket ticket) {
   const Bytes key = request.url.key;
   const std::scoped_lock lock(mutex_);
-  if (index_.invalidated_since(key, ticket)) return false;
-  entry->charge = charge(key, entry->memory_bytes());
+  if (index_.invalidated_since(key, ticket) || entry->body->is_passing()) return false;
+  entry->charge = charge(key, overhead_bytes(*entry));
   Slot* slot = entry->charge ? find_or_add(key) : nullptr;
   if (slot == nullptr) return false;
-  slot->put(request, entry);
+  for (const EntryPtr& older : slot->put(request, entry)) {
+    if (disk_ && older->body != entry->body) disk_->remove(older->body->id);
+  }
   recount(*slot);
+  if (disk_) disk_->save(key, *entry);
+  return true;
+}
+
+bool Store::adopt(Bytes key, const std::shared_ptr<Entry>& entry, Ticket ticket) {
+  const std::scoped_lock lock(mutex_);
+  if (index_.invalidated_since(key, ticket) || entry->body->is_passing()) return false;
+  const auto is_newer = [&entry](const EntryPtr& held) {
+    return held->body->id == entry->body->id || held->variant.digest() == entry->variant.digest();
+  };
+  if (const Slot* slot = index_.find(key); slot != nullptr && std::ranges::any_of(slot->variants, is_newer))
+    return false;
+  entry->charge = charge(key, overhead_bytes(*entry));
+  const bool is_paid_for = entry->body->memory_bytes() > 0 || entry->body->held_bytes() == 0;
+  if (Slot* slot = entry->charge && is_paid_for ? find_or_add(key) : nullptr) {
+    if (slot->variants.size() < Slot::kVariantsMax) slot->variants.push_back(entry);
+    recount(*slot);
+  }
   return true;
 }
 
@@ -40,23 +110,90 @@ void Store::mark_unshared(Bytes key) {
   if (Slot* slot = find_or_add(key)) slot->unshared = true;
 }
 
-void Store::remove(Bytes key, const Body& body) {
+const Entry* Store::entry_with(Bytes key, const Body& body) {
+  const Slot* slot = index_.find(key);
+  if (slot == nullptr) return nullptr;
+  const auto found =
+      std::ranges::find(slot->variants, &body, [](const EntryPtr& entry) { return entry->body.get(); });
+  return found == slot->variants.end() ? nullptr : found->get();
+}
+
+void Store::save(Bytes key, const Body& body) {
+  if (!disk_) return;
   const std::scoped_lock lock(mutex_);
+  if (const Entry* entry = entry_with(key, body)) disk_->save(key, *entry);
+}
+
+void Store::move_to_file(Bytes key, Body& body) {
+  if (!disk_ || !disk_->would_take(0, 0)) return;
+  const std::scoped_lock lock(mutex_);
+  const Entry* entry = entry_with(key, body);
+  if (entry == nullptr) return;
+  disk_->give_file(entry->body, key);
+  disk_->save(key, *entry);
+  body.file()->write_kept();
+}
+
+void Store::drop_variants(Bytes key, const std::function<bool(const Body&)>& chosen) {
   Slot* slot = index_.find(key);
   if (slot == nullptr) return;
-  std::erase_if(slot->variants, [&body](const EntryPtr& entry) { return entry->body.get() == &body; });
+  std::erase_if(slot->variants, [&chosen](const EntryPtr& entry) { return chosen(*entry->body); });
   recount(*slot);
 }
 
-bool Store::invalidate(Bytes key) {
+void Store::let_pass(Bytes key, Body& body) {
+  if (!body.has_ranges()) return remove(key, body);
+  body.start_passing();
+  const std::scoped_lock lock(mutex_);
+  drop_variants(key, [&body](const Body& held) { return &held == &body; });
+}
+
+void Store::remove(Bytes key, Body& body) {
+  body.start_passing();
+  const std::scoped_lock lock(mutex_);
+  if (disk_) disk_->remove(body.id);
+  drop_variants(key, [&body](const Body& held) { return &held == &body; });
+}
+
+void Store::forget(Bytes key, disk::ObjectId id) {
+  const std::scoped_lock lock(mutex_);
+  drop_variants(key, [id](const Body& held) { return held.id == id; });
+}
+
+Store::Purged Store::invalidate(Bytes key) {
   fills.forget(key);
   const std::scoped_lock lock(mutex_);
   index_.note_invalidation(key);
-  Slot* slot = index_.find(key);
-  if (slot == nullptr || slot->variants.empty()) return false;
-  slot->variants.clear();
-  recount(*slot);
-  return true;
+  Purged purged{.on_disk = disk_ ? disk_->purge(key) : nullptr};
+  drop_variants(key, [&purged](const Body&) { return purged.found = true; });
+  return purged;
+}
+
+std::size_t Store::invalidate_in_memory(Bytes key, bool is_prefix) {
+  if (!is_prefix) fills.forget(key);
+  const std::scoped_lock lock(mutex_);
+  is_prefix ? index_.note_invalidation_of_all() : index_.note_invalidation(key);
+  std::size_t count = 0;
+  for (Slot* slot : is_prefix ? index_.with_prefix(key) : std::vector{index_.find(key)}) {
+    if (slot == nullptr) continue;
+    count +=
+        std::ranges::count_if(slot->variants, [](const EntryPtr& entry) { return entry->body->id == 0; });
+    slot->variants.clear();
+    recount(*slot);
+  }
+  return count;
+}
+
+std::vector<Store::Listed> Store::list_memory_only(Bytes prefix) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Listed> listed;
+  for (const Slot* slot : index_.with_prefix(prefix)) {
+    for (const EntryPtr& entry : slot->variants) {
+      Body& body = *entry->body;
+      if (body.id == 0) listed.push_back({slot->key, body.length(), body.held_bytes(), slot->hits});
+    }
+  }
+  return listed;
 }
 
 void Store::set_limit(std::size_t bytes) {
@@ -99,8 +236,7 @@ Charge Store::charge(Bytes key, std::size_t bytes) {
     };
     // Readers on other threads give bytes back at any time.
     const std::size_t wanted = std::max(budget_.used() + bytes, budget_.limit() + 1);
-    const bool proven = own != nullptr && (own->is_protected || own->turned_away);
-    if (!evict({wanted - budget_.limit(), budget_.limit(), proven, in_use})) return {};
+    if (!evict({wanted - budget_.limit(), budget_.limit(), is_proven(own), in_use})) return {};
   }
   return {budget_, bytes};
 }

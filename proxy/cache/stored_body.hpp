@@ -1,56 +1,79 @@
 #pragma once
 
-#include "proxy/cache/body.hpp"
+#include "proxy/cache/cursor.hpp"
 #include "proxy/relay/body.hpp"
 
 namespace proxy::cache {
 
-// One reader's way through a stored body, which may still be filling. While it waits, the fill's timeout
-// applies.
+// One worker's totals of what it has sent from the cache.
+struct ServedBytes {
+  std::uint64_t from_memory = 0;
+  std::uint64_t from_disk = 0;
+  std::uint64_t saved = 0;
+};
+
+// Gets the bytes that a reader has come to and that nobody is bringing.
+class GapFiller {
+ public:
+  // False if the origin will not give them.
+  virtual bool fill(std::uint64_t position, std::uint64_t end) = 0;
+
+ protected:
+  ~GapFiller() = default;
+};
+
+// One reader's way through a stored body, which may have gaps. While it waits, the fills' timeouts apply.
 class StoredBody final : public BodySource {
  public:
-  // Without a `length`, to the body's end.
-  StoredBody(Actor& reader, Body& body, Body::Cursor cursor, std::optional<std::uint64_t> length)
-      : body_(body),
-        cursor_(std::move(cursor)),
-        progress_(reader, body.progress),
-        left_(length.value_or(UINT64_MAX)) {}
+  struct Range {
+    std::uint64_t first = 0;
+    std::uint64_t end = kNoEnd;
+  };
 
-  bool has_input() override {
-    if (progress_.holds([this] { return body_.state() != Body::State::Filling || !kept().empty(); }))
-      return true;
-    body_.reader_moved.notify();
-    return false;
-  }
-  std::size_t read(Buffer into) override {
-    const std::size_t count = kept().copy(into.data(), into.size());
-    advance(count);
-    return count;
-  }
-  // The state is read before the bytes, so that an end covers all that the cursor shows.
-  bool done() override { return left_ == 0 || (body_.state() == Body::State::Complete && kept().empty()); }
+  StoredBody(Actor& reader, Body& body, Cursor& cursor, Range range, GapFiller& gaps, ServedBytes& served)
+      : reader_(reader),
+        body_(body),
+        cursor_(cursor),
+        progress_(reader, body.progress),
+        gaps_(gaps),
+        served_(served),
+        position_(range.first),
+        end_(range.end) {}
+
+  bool has_input() override;
+  std::size_t read(Buffer into) override;
+  bool done() override { return position_ == end_ || view().kind == View::End; }
   const char* problem() override {
-    return body_.state() == Body::State::Failed && kept().empty() ? "the fetch of the body failed" : nullptr;
+    return failed_ || view().kind == View::Lost ? "the fetch of the body failed" : nullptr;
   }
-  [[nodiscard]] Bytes trailers() const override { return body_.has_trailers() ? body_.trailers() : Bytes{}; }
+  [[nodiscard]] Bytes trailers() const override { return body_.trailers(); }
   [[nodiscard]] std::size_t limit(std::size_t most) const override {
-    return std::min<std::uint64_t>(most, left_);
+    return std::min<std::uint64_t>(most, end_ - position_);
   }
-  Bytes kept() override { return cursor_.available().substr(0, left_); }
-  [[nodiscard]] std::shared_ptr<const void> keeper() const override { return cursor_.owner(); }
-  void advance(std::size_t count) override {
-    cursor_.advance(count);
-    left_ -= count;
-    taken_ += count;
-  }
-  [[nodiscard]] std::uint64_t activity() const override { return taken_; }
+  Bytes kept() override;
+  [[nodiscard]] std::shared_ptr<const void> keeper() const override { return view_.piece; }
+  FileSpan in_file() override;
+  void advance(std::size_t count) override;
+  [[nodiscard]] std::uint64_t activity() const override { return position_; }
 
  private:
+  using View = Cursor::View;
+  // What is at the position, as last seen if that still holds.
+  const View& view();
+  const View& look_again();
+
+  Actor& reader_;
   Body& body_;
-  Body::Cursor cursor_;
+  Cursor& cursor_;
   Waiter progress_;
-  std::uint64_t left_;
-  std::uint64_t taken_ = 0;
+  GapFiller& gaps_;
+  ServedBytes& served_;
+  std::uint64_t position_;
+  std::uint64_t end_;
+  View view_;
+  TimePoint view_expires_;
+  int failed_reads_ = 0;
+  bool failed_ = false;
 };
 
 }  // namespace proxy::cache

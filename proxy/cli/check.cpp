@@ -24,7 +24,7 @@ int check(const Config& config) {
   const std::size_t admitted = std::min(config.server.connections_max, sdp.memory_bytes_max / reserved);
   const std::size_t pools = sdp.pool_bytes_max() * config.server.workers;
   const std::size_t each = kConnectionStateBytes + kQueuePairBytes + kRequestStateBytes;
-  const std::size_t cache = config.cache.enabled ? config.cache.memory_bytes_max : 0;
+  const std::size_t cache = config.cache.memory_limit();
 
   fmt::print("{}\n# Worst-case memory. These are ceilings: only data that really waits takes any.\n",
              to_toml(config));

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "proxy/access/policy.hpp"
+#include "proxy/config/cache_rule.hpp"
 #include "proxy/config/listen.hpp"
 
 namespace proxy {
@@ -87,6 +88,17 @@ struct Config {
     bool enabled{};
     std::size_t memory_bytes_max{};
     std::size_t object_bytes_max{};
+    std::string disk_path;           // Empty for none.
+    std::uint64_t disk_bytes_max{};  // 0 if unset.
+    std::size_t fill_connections_max{};
+    Milliseconds fill_stall_timeout{};
+    std::vector<CacheRule> rules;
+
+    // What is on the disk needs some memory for its heads.
+    [[nodiscard]] std::size_t memory_limit() const {
+      constexpr std::size_t kLeastWithDisk = std::size_t{4} << 20;
+      return enabled ? std::max(memory_bytes_max, disk_path.empty() ? 0 : kLeastWithDisk) : 0;
+    }
   } cache;
 
   struct Log {

@@ -85,6 +85,12 @@ void read_access_log(const Value& value, Config& config) {
     config.log.access = word == "stdout" ? word : std::filesystem::absolute(value.path()).string();
 }
 
+void read_disk_path(const Value& value, Config& config) {
+  if (value.text().empty()) value.reject(R"(must be a directory, or "off")");
+  if (!http::equals_ignoring_case(value.text(), "off"))
+    config.cache.disk_path = std::filesystem::absolute(value.path());
+}
+
 std::vector<Key> make_keys() {
   using V = const Value&;
   using C = Config&;
@@ -140,6 +146,11 @@ std::vector<Key> make_keys() {
     {"cache.enabled", reload, "true", [](V v, C c) { c.cache.enabled = v.flag(); }},
     {"cache.memory_bytes_max", reload, R"("256MiB")", [](V v, C c) { c.cache.memory_bytes_max = v.size(0, kSizeMax); }},
     {"cache.object_bytes_max", reload, R"("128MiB")", [](V v, C c) { c.cache.object_bytes_max = v.size(0, kSizeMax); }},
+    {"cache.disk_path", restart, "", read_disk_path},
+    {"cache.disk_bytes_max", reload, "", [](V v, C c) { c.cache.disk_bytes_max = v.size(kMiB, kSizeMax << 10); }},
+    {"cache.fill_connections_max", reload, "8", [](V v, C c) { c.cache.fill_connections_max = v.number(1, 64); }},
+    {"cache.fill_stall_timeout_ms", reload, "5000", [](V v, C c) { c.cache.fill_stall_timeout = duration(v); }},
+    {"cache.rules", reload, "[]", read_cache_rules},
     {"log.level", reload, R"("info")", [](V v, C c) { c.log.level = kLevels[v.choice(kLevels)]; }},
     {"log.access", reload, R"("off")", read_access_log},
     {"log.format", reload, R"("squid")", [](V v, C c) { assign(c.log.format, v.choice(kFormats)); }},

@@ -48,12 +48,17 @@ std::optional<Set> read_set(const Members& members, const std::string& name, con
   return set;
 }
 
+std::optional<access::DomainSet> read_domains(const Members& members) {
+  return read_set<access::DomainSet>(members, "domains",
+                                     "is not a domain such as example.org or .example.org",
+                                     [](access::DomainSet& set, Bytes text) { return set.add(text); });
+}
+
 access::Conditions read_conditions(const Value& table, const Members& members, const Config& config) {
   const auto add = [](auto& set, Bytes text) { return set.add(text); };
   access::Conditions conditions{
       .clients = read_set<access::NetworkSet>(members, "clients", kNotNetwork, add),
-      .domains = read_set<access::DomainSet>(members, "domains",
-                                             "is not a domain such as example.org or .example.org", add),
+      .domains = read_domains(members),
       .destinations = read_set<access::NetworkSet>(members, "destinations", kNotNetwork, add),
       .methods = read_set<Names>(members, "methods", "is not a method",
                                  [](Names& set, Bytes text) {
@@ -175,6 +180,26 @@ void read_parents(const Value& value, Config& config) {
       table.reject("another parent is named " + http::excerpt(parent->name));
     config.upstream.default_route.parents.push_back(parent.get());
     config.upstream.parents.push_back(std::move(parent));
+  }
+}
+
+void read_cache_rules(const Value& value, Config& config) {
+  constexpr std::array<Bytes, 5> kKeys{"domains", "domains_file", "url_pattern", "store", "lifetime_ms"};
+  constexpr std::uint64_t kTenYearsMs = std::uint64_t{3650} * 24 * 3600 * 1000;
+  for (const Value& table : tables(value)) {
+    const Members members = table.members(kKeys);
+    CacheRule rule{.domains = read_domains(members)};
+    if (const Value* pattern = find(members, "url_pattern")) {
+      if (const std::string problem = rule.set_url_pattern(pattern->text()); !problem.empty())
+        pattern->reject("is not an RE2 pattern: " + http::excerpt(problem));
+    }
+    const Value* store = find(members, "store");
+    const Value* lifetime = find(members, "lifetime_ms");
+    if (store == nullptr && lifetime == nullptr) table.reject("needs the key store or lifetime_ms");
+    rule.store = store == nullptr || store->flag();
+    if (lifetime != nullptr && !rule.store) lifetime->reject("has no effect beside store = false");
+    if (lifetime != nullptr) rule.lifetime_seconds = (lifetime->number(0, kTenYearsMs) + 999) / 1000;
+    config.cache.rules.push_back(std::move(rule));
   }
 }
 

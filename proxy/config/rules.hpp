@@ -10,6 +10,7 @@ std::vector<access::PortRange> read_ports(const Value& value);
 void read_rules(const Value& value, Config& config);
 void read_passwords(const Value& value, Config& config);
 void read_parents(const Value& value, Config& config);
+void read_cache_rules(const Value& value, Config& config);
 // After the parents.
 void read_routes(const Value& value, Config& config);
 

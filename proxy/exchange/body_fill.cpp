@@ -1,55 +1,232 @@
 #include "proxy/exchange/body_fill.hpp"
 
 #include "proxy/cache/body_filler.hpp"
+#include "proxy/cache/version.hpp"
+#include "proxy/relay/stall.hpp"
 
 namespace proxy::exchange {
 namespace {
 
+constexpr int kFruitlessTriesMax = 4;
+constexpr Duration kFirstRetryPause = Milliseconds(200);
+constexpr Duration kFillTick = Milliseconds(100);
+// A client that reads a file in ranges is away for a moment between them.
+constexpr Duration kUnwantedGrace = std::chrono::seconds(1);
+
 class BodyFill final : public Job {
  public:
-  BodyFill(const Context& context, const cache::EntryPtr& entry, upstream::FetchPtr fetch)
-      : Job(context.job.loop()),
+  BodyFill(std::shared_ptr<Download> download, cache::ClaimPtr claim, upstream::FetchPtr fetch)
+      : Job(download->services.loop),
+        download_(std::move(download)),
         fetch_(std::move(fetch)),
-        body_(*entry->body),
-        filler_(*this, context.services.cache, context.request.url.key, entry,
-                context.config->cache.object_bytes_max) {
+        filler_(*this, download_->services.cache, download_->request.url.key, std::move(claim),
+                download_->config->cache.object_bytes_max),
+        claim_(filler_.claim()),
+        body_(claim_.body()) {
+    ++download_->jobs;
+    if (!fetch_) return;
     fetch_->move_to(*this);
+    round_trip_ = Milliseconds(std::max<std::int64_t>(0, loop().unix_ms() - fetch_->requested_ms()));
   }
-  ~BodyFill() override { cancel(); }
+  ~BodyFill() override {
+    cancel();
+    --download_->jobs;
+    if (download_->state == Download::State::Unconfirmed) set_state(Download::State::GivenUp);
+  }
 
   void launch() {
-    watch_readers();
+    download_->services.jobs.push_back(*this);
+    check_at(next_tick_);
     start(run());
   }
 
  private:
+  enum class Ending : std::uint8_t {
+    Done,
+    Overtaken,  // Others have brought the rest.
+    Broken,     // Worth another try.
+    Refused,
+    Needless,  // Another job's reply will do.
+  };
+
   Task<Done> run() {
-    co_await move_body(*this, *fetch_, filler_);
-    co_return Done{};
+    for (std::uint64_t from = claim_.position();; from = claim_.position()) {
+      Ending ending = Ending::Done;
+      if (!fetch_) ending = co_await ask();
+      if (fetch_) ending = co_await take_reply();
+      fetch_.reset();
+      filler_.end_reply();
+      fruitless_ = claim_.position() > from || ending == Ending::Overtaken ? 0 : fruitless_ + 1;
+      if (!may_go_on(ending) || !claim_.take_next_gap(std::max(from, claim_.position()), download_->end))
+        co_return Done{};
+      if (ending == Ending::Broken) ++download_->services.fills_resumed;
+      const TimePoint retry_at = loop().now() + (fruitless_ * fruitless_ * kFirstRetryPause);
+      while (!expired(retry_at)) co_await wait(retry_at);
+    }
   }
 
-  // A body of unknown length may outgrow the cache, and then depends on readers, who say nothing when they
-  // go.
-  void watch_readers() {
-    if (!body_.length()) check_at(next_multiple(loop().now(), Milliseconds(100)));
+  bool may_go_on(Ending ending) {
+    Download& download = *download_;
+    if (ending == Ending::Needless || !body_.is_resumable() || body_.is_whole()) return false;
+    if (fruitless_ > 0 && download.jobs > 1) {
+      download.connections.on_refusal();
+      return false;
+    }
+    if (ending == Ending::Refused || fruitless_ == kFruitlessTriesMax ||
+        download.state == Download::State::Unconfirmed) {
+      set_state(Download::State::GivenUp);
+      return false;
+    }
+    return download.jobs <= download.connections.wanted();
   }
+
+  // Grows with each try, so that an origin that is merely slow gets its time in the end.
+  [[nodiscard]] Duration patience() const {
+    const Config& config = *download_->config;
+    const bool can_resume_cheaply = body_.has_ranges() && fruitless_ + 1 < kFruitlessTriesMax;
+    return can_resume_cheaply ? std::min(config.cache.fill_stall_timeout * (1 << fruitless_),
+                                         config.upstream.response_timeout)
+                              : config.upstream.response_timeout;
+  }
+
+  // Leaves `fetch_` set if the reply has the bytes.
+  Task<Ending> ask() {
+    std::string fields = http::join("Range: bytes=", claim_.position(), "-");
+    if (claim_.reach() != cache::kNoEnd) http::append(fields, claim_.reach() - 1);
+    http::append(fields, "\r\nIf-Range: ", body_.validator(), "\r\n");
+    upstream::Progress progress;
+    const upstream::Order order{.request = download_->request,
+                                .caller = download_->caller,
+                                .progress = progress,
+                                .whole = true,
+                                .extra_fields = fields,
+                                .patience = patience()};
+    const TimePoint asked_at = loop().now();
+    Result<upstream::FetchPtr> fetch =
+        co_await upstream::Fetch::start(*this, download_->services.upstream, download_->config, order);
+    if (!fetch) co_return fetch.error().is_denial() ? Ending::Refused : Ending::Broken;
+    round_trip_ = loop().now() - asked_at;
+    const Ending ending = judge((*fetch)->response());
+    if (ending == Ending::Done) fetch_ = std::move(*fetch);
+    if (download_->state == Download::State::Unconfirmed && (fetch_ || ending == Ending::Needless))
+      set_state(Download::State::Running);
+    co_return ending;
+  }
+
+  Ending judge(const http::Response& reply) {
+    const int status = reply.status;
+    if (status >= 500 || status == 408 || status == 429) return Ending::Broken;
+    const bool speaks_of_the_object =
+        status == 200 || status == 206 || status == 404 || status == 410 || status == 416;
+    if (!speaks_of_the_object) return Ending::Refused;
+    const cache::Directives directives = cache::Directives::of(reply);
+    if (!cache::is_same_version(reply, download_->entry->response, body_.validator(), body_.length()) ||
+        directives.is_private || (directives.no_store && !directives.must_understand)) {
+      download_->services.cache.remove(download_->request.url.key, body_);
+      body_.spoil();
+      return Ending::Refused;
+    }
+    const cache::Part part = cache::part_of(reply).value_or(cache::Part{});
+    const std::uint64_t wanted = claim_.position();
+    if (part.first > wanted || part.end.value_or(cache::kNoEnd) <= wanted ||
+        part.length.value_or(cache::kNoEnd) < body_.held_bytes())
+      return Ending::Refused;
+    if (part.length) body_.set_length(*part.length);
+    if (status == 200 && (wanted > 0 || claim_.reach() != body_.length())) body_.note_ranges_ignored();
+    if (status == 200 && claim_.has_rival_for(wanted)) return Ending::Needless;
+    claim_.take(part.first, part.end.value_or(body_.length().value_or(cache::kNoEnd)));
+    return Ending::Done;
+  }
+
+  Task<Ending> take_reply() {
+    Pump pump(*fetch_, filler_);
+    measured_ = {loop().now(), claim_.position()};
+    for (Stall stall;;) {
+      const Pump::State state = pump.run();
+      measure(pump.has_ended());
+      if (state == Pump::State::Done) co_return Ending::Done;
+      if (state == Pump::State::SinkFailed) co_return Ending::Overtaken;
+      if (state == Pump::State::SourceFailed || !fetch_->tend()) co_return Ending::Broken;
+      const TimePoint deadline = stall.deadline(loop().now(), fetch_->activity(),
+                                                state == Pump::State::AwaitsSource ? patience() : kEndless);
+      if (expired(deadline)) co_return Ending::Broken;
+      co_await wait_unless(state == Pump::State::Yielding, deadline);
+    }
+  }
+
+  void measure(bool reply_ended) {
+    const std::chrono::duration<double> time = loop().now() - measured_.at;
+    if (time < (reply_ended ? Duration(Milliseconds(1)) : kFillTick / 4)) return;
+    const std::uint64_t bytes = claim_.position() - measured_.position;
+    measured_ = {loop().now(), claim_.position()};
+    const double weight = rate_ == 0 ? 1 : std::min(1.0, time / (5 * kFillTick));
+    rate_ += weight * ((static_cast<double>(bytes) / time.count()) - rate_);
+    claim_.set_pace(cache::Pace::of(rate_, round_trip_));
+    download_->connections.on_bytes(bytes);
+  }
+
+  void add_connections() {
+    Download& download = *download_;
+    if (!body_.has_ranges() || body_.is_passing()) return;
+    const std::uint64_t end = std::min(download.end, body_.length().value_or(0));
+    if (!download.connections.update(loop().now(), round_trip_, end - std::min(end, claim_.position())))
+      return;
+    for (std::size_t jobs = download.jobs; jobs < download.connections.wanted(); ++jobs) {
+      auto claim = std::make_unique<cache::Claim>(download.entry->body, claim_.pace());
+      if (claim->take_next_gap(claim_.position(), end)) start_body_fill(download_, std::move(claim));
+    }
+  }
+
   bool is_wanted() override {
-    watch_readers();
-    return !filler_.has_outgrown() || body_.has_readers();
+    if (expired(next_tick_)) {
+      next_tick_ = next_multiple(loop().now(), kFillTick);
+      if ((download_->needs_no_reader && !body_.is_passing()) || claim_.is_wanted()) {
+        wanted_at_ = loop().now();
+        add_connections();
+      }
+    }
+    check_at(next_tick_);
+    return !expired(wanted_at_ + kUnwantedGrace);
+  }
+
+  void set_state(Download::State state) {
+    download_->state = state;
+    download_->on_state.notify();
   }
   void on_done() override { delete this; }
 
+  std::shared_ptr<Download> download_;
   upstream::FetchPtr fetch_;
-  const cache::Body& body_;
   cache::BodyFiller filler_;
+  cache::Claim& claim_;
+  cache::Body& body_;
+  int fruitless_ = 0;  // Tries in a row that brought nothing new.
+  TimePoint wanted_at_ = loop().now();
+  TimePoint next_tick_ = next_multiple(loop().now(), kFillTick);
+  Duration round_trip_{};
+  double rate_ = 0;  // Bytes a second.
+  struct Mark {
+    TimePoint at;
+    std::uint64_t position = 0;
+  } measured_;
 };
 
 }  // namespace
 
-void start_body_fill(const Context& context, const cache::EntryPtr& entry, upstream::FetchPtr fetch) {
-  auto* fill = new BodyFill(context, entry, std::move(fetch));
-  context.services.jobs.push_back(*fill);
-  fill->launch();
+Download::Download(const Context& context, cache::EntryPtr stored, std::uint64_t range_end)
+    : services(context.services),
+      config(context.config),
+      caller(context.caller),
+      entry(std::move(stored)),
+      end(range_end),
+      connections(services.loop.now(), config->cache.fill_connections_max) {
+  request.copy_from(context.request);
+  caller.request = &request;
+}
+
+void start_body_fill(const std::shared_ptr<Download>& download, cache::ClaimPtr claim,
+                     upstream::FetchPtr fetch) {
+  (new BodyFill(download, std::move(claim), std::move(fetch)))->launch();
 }
 
 }  // namespace proxy::exchange

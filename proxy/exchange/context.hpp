@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/cache/store.hpp"
+#include "proxy/cache/stored_body.hpp"
 #include "proxy/log/record.hpp"
 #include "proxy/upstream/fetch.hpp"
 
@@ -16,6 +17,8 @@ struct Services {
   access::Logins& logins;
   upstream::Services& upstream;
   std::uint64_t cache_waiters = 0;
+  cache::ServedBytes served{};
+  std::uint64_t fills_resumed = 0;
   bool draining = false;
 };
 
@@ -38,7 +41,7 @@ struct Context {
 // A stored reply, and a place at the start of its body.
 struct Stored {
   cache::EntryPtr entry;
-  cache::Body::Cursor cursor;
+  cache::Cursor cursor;
 };
 
 // Where the reply comes from: a stored entry, or else a fetch.

@@ -1,6 +1,7 @@
 #include "proxy/exchange/exchange.hpp"
 
 #include "proxy/exchange/authorize.hpp"
+#include "proxy/exchange/gaps.hpp"
 #include "proxy/exchange/look_up.hpp"
 #include "proxy/exchange/read_request.hpp"
 #include "proxy/exchange/send_answer.hpp"
@@ -73,12 +74,14 @@ Task<Result<>> Exchange::respond() {
   if (!allowed) co_return allowed;
   if (is_for_us(request_)) co_return whole_or_cut(co_await send_own_answer(context_, reply_));
 
-  const bool cached = config_->cache.enabled && is_for_the_cache(request_) && !is_logged_in_at_origin();
+  const bool cached = is_for_the_cache(context_) && !is_logged_in_at_origin();
   const upstream::Order order{request_,       caller_, trail_.fetch,
                               &request_body_, &reply_, client_.own_connection};
   Task<Result<Answer>> answering =
       cached ? answer_through_cache(context_, reply_) : answer_past_cache(context_, order);
   Result<Answer> answer = co_await answering;
+  if (answer && answer->stored.entry && !answer->stored.entry->body->is_settled())
+    answer = co_await secure_answer(context_, std::move(*answer), order);
   if (!answer) co_return answer.error();
 
   if (answer->stored.entry) co_return whole_or_cut(co_await send_stored(context_, *answer, reply_));

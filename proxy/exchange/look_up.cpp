@@ -1,5 +1,6 @@
 #include "proxy/exchange/look_up.hpp"
 
+#include "proxy/cache/disk_tier.hpp"
 #include "proxy/exchange/shared_fetch.hpp"
 
 namespace proxy::exchange {
@@ -8,23 +9,17 @@ namespace {
 // After this many fetches that brought us nothing, waiting for another would only queue us up.
 constexpr int kWaitsMax = 2;
 
-cache::Directives directives_of(const http::Request& request) {
-  if (request.has(http::Name::CacheControl)) return cache::Directives::of(request);
-  return {.no_cache = request.has_member(http::Name::Pragma, "no-cache")};
-}
-
 // Only a plain request brings a reply that is of use to others.
 bool can_share_a_fetch(const http::Request& request, const cache::Directives& asked) {
   using http::Name;
-  constexpr http::NameSet kSpecial{Name::Range, Name::Authorization, Name::IfNoneMatch,
-                                   Name::IfModifiedSince};
+  constexpr http::NameSet kSpecial{Name::Authorization, Name::IfNoneMatch, Name::IfModifiedSince};
   return request.is_get() && !asked.no_store && !asked.no_cache && !request.present.overlaps(kSpecial);
 }
 
 // Empty if the rules keep this caller from where it came from, or its body has gone.
 Stored open_stored(cache::EntryPtr entry, const access::Caller& caller) {
   if (!entry || (entry->origin && !caller.may_reach(*entry->origin))) return {};
-  cache::Body::Cursor cursor = entry->body->open();
+  cache::Cursor cursor(*entry->body);
   return cursor ? Stored{std::move(entry), std::move(cursor)} : Stored{};
 }
 
@@ -33,6 +28,16 @@ void start_refresh(const Context& context, Miss miss) {
   auto role = context.services.cache.fills.start_or_join(context.request.url.key);
   if (auto* owner = std::get_if<cache::FillOwner>(&role))
     refresh_in_background(context, std::move(miss), std::move(*owner));
+}
+
+Task<cache::EntryPtr> find_on_disk(const Context& context, cache::Inquiry& inquiry) {
+  const bool answered = co_await inquiry.wait(context.job);
+  cache::EntryPtr entry = context.services.cache.find(context.request).entry;
+  if (entry || !answered) co_return entry;
+  // Memory had no room for it.
+  const auto found =
+      std::ranges::find_if(inquiry.entries, [&](const auto& one) { return one->matches(context.request); });
+  co_return found == inquiry.entries.end() ? nullptr : *found;
 }
 
 Task<cache::FillOutcome> wait_for_fill(const Context& context, cache::FillWaiter& waiter) {
@@ -44,21 +49,43 @@ Task<cache::FillOutcome> wait_for_fill(const Context& context, cache::FillWaiter
 
 }  // namespace
 
-bool is_for_the_cache(const http::Request& request) {
+cache::Directives directives_of(const Context& context) {
+  const http::Request& request = context.request;
+  cache::Directives asked = cache::Directives::of(request);
+  if (!request.has(http::Name::CacheControl))
+    asked.no_cache = request.has_member(http::Name::Pragma, "no-cache");
+  if (const auto& rules = context.config->cache.rules; !rules.empty()) {
+    const CacheRule& rule = rule_for(rules, request.url);
+    asked.ruled_lifetime = rule.lifetime_seconds;
+    asked.no_store |= !rule.store;
+  }
+  return asked;
+}
+
+http::Failure not_cached() {
+  return {504, "proxy_internal_response", "the request says only-if-cached, and the cache cannot answer it"};
+}
+
+bool is_for_the_cache(const Context& context) {
+  const http::Request& request = context.request;
+  const Config::Cache& settings = context.config->cache;
   constexpr http::NameSet kForTheOrigin{http::Name::IfMatch, http::Name::IfUnmodifiedSince,
                                         http::Name::Upgrade};
-  return (request.is_get() || request.is_head()) && !request.framing.has_body() &&
-         !request.present.overlaps(kForTheOrigin);
+  return settings.enabled && (request.is_get() || request.is_head()) && !request.framing.has_body() &&
+         !request.present.overlaps(kForTheOrigin) &&
+         (settings.rules.empty() || rule_for(settings.rules, request.url).store);
 }
 
 Task<Result<Answer>> answer_through_cache(const Context& context, upstream::InterimSink& interim) {
   using Use = cache::Entry::Use;
   const http::Request& request = context.request;
   cache::Store& store = context.services.cache;
-  const cache::Directives asked = directives_of(request);
+  const cache::Directives asked = directives_of(context);
   auto last_outcome = cache::FillOutcome::FailedForNow;
   for (int waits = 0;; ++waits) {
     cache::Store::Found found = store.find(request);
+    if (const auto inquiry = found.entry ? nullptr : store.ask_disk(request.url.key))
+      found.entry = co_await find_on_disk(context, *inquiry);
     const cache::Entry* seen = found.entry.get();
     Stored stored = open_stored(std::move(found.entry), context.caller);
     const Use use =
@@ -67,14 +94,12 @@ Task<Result<Answer>> answer_through_cache(const Context& context, upstream::Inte
       context.trail.cache = waits > 0 ? log::CacheResult::Collapsed : log::CacheResult::Hit;
       if (use == Use::StaleWhileRevalidating) {
         context.trail.cache = log::CacheResult::Stale;
-        start_refresh(context, {asked, stored, found.ticket});
+        start_refresh(context, {asked, open_stored(stored.entry, context.caller), found.ticket});
       }
       co_return Answer{.stored = std::move(stored)};
     }
     context.trail.cache = log::CacheResult::Miss;
-    if (asked.only_if_cached)
-      co_return http::Failure{504, "proxy_internal_response",
-                              "the request says only-if-cached, and the cache cannot answer it"};
+    if (asked.only_if_cached) co_return not_cached();
 
     Miss miss{asked, std::move(stored), found.ticket};
     // What was just stored for us is stale already, so each client must validate for itself.
@@ -85,7 +110,7 @@ Task<Result<Answer>> answer_through_cache(const Context& context, upstream::Inte
     }
     auto role = store.fills.start_or_join(request.url.key);
     if (auto* owner = std::get_if<cache::FillOwner>(&role)) {
-      if (store.find(request).entry.get() == seen)
+      if (store.peek(request).get() == seen)
         co_return co_await fetch_for_all(context, std::move(miss), std::move(*owner), interim);
       owner->settle({cache::FillOutcome::Stored});  // Another fill ended between our two looks.
       continue;

@@ -5,7 +5,11 @@
 
 namespace proxy::exchange {
 
-bool is_for_the_cache(const http::Request& request);
+bool is_for_the_cache(const Context& context);
+// What the request asks of the cache, and what the rules say of its URL.
+cache::Directives directives_of(const Context& context);
+// For a request that says only-if-cached.
+http::Failure not_cached();
 Task<Result<Answer>> answer_through_cache(const Context& context, upstream::InterimSink& interim);
 
 }  // namespace proxy::exchange

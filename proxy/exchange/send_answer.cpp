@@ -1,7 +1,8 @@
 #include "proxy/exchange/send_answer.hpp"
 
 #include "proxy/cache/conditional.hpp"
-#include "proxy/cache/stored_body.hpp"
+#include "proxy/cache/disk_tier.hpp"
+#include "proxy/exchange/gaps.hpp"
 #include "proxy/http/date.hpp"
 
 namespace proxy::exchange {
@@ -18,6 +19,10 @@ void append_cache_status(std::string& out, const Context& context, bool newly_st
   http::append(out, "Cache-Status: ", context.config->http.via_name,
                kParameters[static_cast<std::size_t>(context.trail.cache)],
                newly_stored ? "; stored\r\n" : "\r\n");
+  using enum log::CacheResult;
+  const log::CacheResult result = context.trail.cache;
+  out.append(result == Bypass || result == Miss || result == Changed ? "X-Cache: MISS\r\n"
+                                                                     : "X-Cache: HIT\r\n");
 }
 
 void append_not_modified(std::string& out, const http::Response& stored) {
@@ -46,6 +51,18 @@ bool offers_connection_login(const http::Response& response) {
   return false;
 }
 
+// A client that is told so can count on it, even through a power cut.
+Task<bool> purge(const Context& context, ReplyWriter& reply) {
+  cache::Store::Purged purged = context.services.cache.invalidate(context.request.url.key);
+  bool done = true;
+  if (purged.on_disk) done = co_await purged.on_disk->wait(context.job);
+  const bool found = purged.found || (done && purged.on_disk && purged.on_disk->found);
+  Task<bool> page = !done   ? reply.send_page(202, "the disk has yet to confirm the purge\n")
+                    : found ? reply.send_page(200, "purged\n")
+                            : reply.send_page(404, "not in the cache\n");
+  co_return co_await page;
+}
+
 }  // namespace
 
 bool is_for_us(const http::Request& request) {
@@ -60,8 +77,7 @@ Task<bool> send_own_answer(const Context& context, ReplyWriter& reply) {
     request.append_fields(echo, {Name::Authorization, Name::Cookie});
     return reply.send_page(200, echo + "\r\n");
   }
-  if (context.services.cache.invalidate(request.url.key)) return reply.send_page(200, "purged\n");
-  return reply.send_page(404, "not in the cache\n");
+  return purge(context, reply);
 }
 
 Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& reply) {
@@ -82,7 +98,6 @@ Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& repl
   } else if (slice.kind == cache::Slice::Part) {
     head.status = 206;
     append_partial(out, stored, slice, *head.length);
-    answer.stored.cursor.advance(slice.first);
     head.length = slice.count;
   } else {
     out.append(entry.head());
@@ -96,10 +111,13 @@ Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& repl
   head.has_body = !never_has_body && !request.is_head();
   // Trailers can only follow chunks.
   const bool needs_chunks =
-      head.has_body && head.status != 206 && request.minor_version >= 1 && entry.body->has_trailers();
+      head.has_body && head.status != 206 && request.minor_version >= 1 && !entry.body->trailers().empty();
   if (never_has_body || needs_chunks) head.length.reset();
-  cache::StoredBody body(context.job, *entry.body, std::move(answer.stored.cursor),
-                         head.has_body ? head.length : 0);
+  const std::uint64_t first = head.status == 206 ? slice.first : 0;
+  const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : cache::kNoEnd;
+  GapFetcher gaps(context, answer.stored.entry);
+  cache::StoredBody body(context.job, *entry.body, answer.stored.cursor, {first, end}, gaps,
+                         context.services.served);
   co_return co_await reply.send(head, body);
 }
 

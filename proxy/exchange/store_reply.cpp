@@ -1,7 +1,10 @@
 #include "proxy/exchange/store_reply.hpp"
 
 #include "proxy/cache/conditional.hpp"
+#include "proxy/cache/disk_tier.hpp"
+#include "proxy/cache/version.hpp"
 #include "proxy/exchange/body_fill.hpp"
+#include "proxy/exchange/look_up.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -42,8 +45,8 @@ Fetched revalidate(const Context& context, Miss miss, const upstream::Fetch& fet
                     cache::is_same_tag(tag, older->response.get(http::Name::ETag));
   if (same) miss.stale.entry = entry;
   cache::Store& store = context.services.cache;
-  const bool keep = same && cache::is_storable(context.request, {}, entry->response) &&
-                    older->body->state() != cache::Body::State::Failed;
+  const bool keep = same && cache::is_storable(context.request, {.ruled_lifetime = miss.asked.ruled_lifetime},
+                                               entry->response);
   const bool kept = keep && store.insert(context.request, entry, miss.ticket);
   if (!keep) store.remove(context.request.url.key, *older->body);
   context.trail.cache = log::CacheResult::Revalidated;
@@ -51,32 +54,76 @@ Fetched revalidate(const Context& context, Miss miss, const upstream::Fetch& fet
           {kept ? Outcome::Stored : Outcome::FailedForNow}};
 }
 
+// The stored body that this reply adds to; null if it needs one of its own. A whole reply replaces a whole
+// body, which is how a client heals a bad copy.
+std::shared_ptr<cache::Body> body_to_join(const Context& context, const http::Response& response) {
+  const cache::EntryPtr held =
+      context.request.is_get() ? context.services.cache.peek(context.request) : nullptr;
+  if (!held) return nullptr;
+  cache::Body& body = *held->body;
+  const bool joins = body.length() && body.is_resumable() && (response.status == 206 || !body.is_whole()) &&
+                     cache::is_same_version(response, held->response, body.validator(), body.length()) &&
+                     cache::part_of(response).value_or(cache::Part{}).length;
+  return joins ? held->body : nullptr;
+}
+
+bool belongs_in_file(const Context& context, const cache::Part& part) {
+  const cache::DiskTier* disk = context.services.cache.disk();
+  return disk != nullptr &&
+         part.length > std::min(disk::kInlineBytesMax, context.config->cache.object_bytes_max) &&
+         disk->would_take(part.end.value_or(0) - part.first, part.length.value_or(0));
+}
+
+bool shows_ranges_ignored(const http::Request& request, const http::Response& response,
+                          const cache::Part& part) {
+  return response.status == 200 &&
+         (http::equals_ignoring_case(response.combined("accept-ranges").value_or(""), "none") ||
+          (!request.has(http::Name::IfRange) &&
+           cache::select_range(request, response, part.length.value_or(INT64_MAX)).first > 0));
+}
+
 // The answer has the fetch back if its reply was not stored.
-Fetched store(const Context& context, const cache::Directives& asked, cache::Ticket ticket,
-              upstream::FetchPtr fetch) {
-  constexpr std::size_t kFirstBlockBytes = 4096;
+Fetched store(const Context& context, const Miss& miss, upstream::FetchPtr fetch) {
   const auto pass_on = [&fetch](Outcome::Kind why) {
     return Fetched{Answer{.fetch = std::move(fetch)}, {why}};
   };
+  const http::Request& request = context.request;
   const http::Response& response = fetch->response();
-  const auto length =
-      response.framing.kind <= http::Framing::Length ? std::optional(response.framing.length) : std::nullopt;
-  const std::size_t capacity = length.value_or(kFirstBlockBytes);
-  const Config::Cache& limits = context.config->cache;
-  if (context.request.is_head() || !cache::is_storable(context.request, asked, response) ||
-      capacity > std::min(limits.object_bytes_max, limits.memory_bytes_max)) {
+  if (request.is_head() || !cache::is_storable(request, miss.asked, response))
     return pass_on(is_passing_trouble(response.status) ? Outcome::FailedForNow : Outcome::NotShareable);
-  }
+
   cache::Store& cache = context.services.cache;
-  cache::Charge charge = cache.make_room(context.request.url.key, capacity);
-  if (!charge) return pass_on(Outcome::FailedForNow);
+  const cache::Part part = cache::part_of(response).value_or(cache::Part{});
+  std::shared_ptr<cache::Body> body = body_to_join(context, response);
+  const bool in_file = body ? body->file() != nullptr : belongs_in_file(context, part);
+  if (!in_file) {
+    const std::uint64_t bytes = part.end.value_or(0) - part.first;
+    const Config::Cache& limits = context.config->cache;
+    if (bytes > std::min(limits.object_bytes_max, limits.memory_limit()))
+      return pass_on(Outcome::NotShareable);
+    if (!cache.could_hold(request.url.key, bytes)) return pass_on(Outcome::FailedForNow);
+  }
+  if (!body) {
+    const bool can_ask_again = request.is_get() && (response.status == 200 || response.status == 206);
+    body = std::make_shared<cache::Body>(part.length,
+                                         can_ask_again ? cache::strong_validator(response) : Bytes{});
+    if (in_file) cache.disk()->give_file(body, request.url.key);
+  }
+  if (shows_ranges_ignored(request, response, part)) body->note_ranges_ignored();
+
+  // The claim comes first, so that no other reader finds a gap.
+  auto claim = std::make_unique<cache::Claim>(body);
+  claim->take(part.first, part.end.value_or(cache::kNoEnd));
   const auto entry = make_entry(context, *fetch, nullptr);
-  entry->body = std::make_shared<cache::Body>(length, capacity, std::move(charge));
+  entry->body = body;
   entry->origin = fetch->origin();
-  if (!cache.insert(context.request, entry, ticket)) return pass_on(Outcome::FailedForNow);
-  Answer answer = answer_from_origin({entry, entry->body->open()}, response);
+  cache::Cursor cursor(*body);
+  if (!cursor || !cache.insert(request, entry, miss.ticket)) return pass_on(Outcome::FailedForNow);
+  Answer answer = answer_from_origin({entry, std::move(cursor)}, response);
   answer.newly_stored = true;
-  start_body_fill(context, entry, std::move(fetch));
+  const auto download = std::make_shared<Download>(context, entry, claim->reach());
+  download->needs_no_reader = miss.whole;
+  start_body_fill(download, std::move(claim), std::move(fetch));
   return {std::move(answer), {Outcome::Stored}};
 }
 
@@ -99,8 +146,8 @@ Answer apply_changes(const Context& context, upstream::FetchPtr fetch) {
   const bool is_content = request.method == "POST" && response.status == 200 && content == request.url.key;
   if (!is_content || fetch->has_streamed_request() || fetch->is_logged_in())
     return {.fetch = std::move(fetch)};
-  Fetched stored =
-      store(context, cache::Directives::of(request), cache.find(request).ticket, std::move(fetch));
+  const cache::Directives asked = directives_of(context);
+  Fetched stored = store(context, {asked, {}, cache.find(request).ticket}, std::move(fetch));
   return std::move(*stored.answer);
 }
 
@@ -138,11 +185,12 @@ Task<Fetched> fetch_and_store(const Context& context, Miss miss, upstream::Inter
   if (stale) {
     context.trail.cache = log::CacheResult::Changed;
     // First, so that the old body's memory is free for the new.
-    if (status == 200 || status == 404 || status == 410)
+    const bool supersedes = status == 200 || status == 206 || status == 404 || status == 410;
+    if (supersedes && body_to_join(context, (*fetch)->response()) != stale->body)
       context.services.cache.remove(context.request.url.key, *stale->body);
     miss.stale = {};
   }
-  co_return store(context, miss.asked, miss.ticket, std::move(*fetch));
+  co_return store(context, miss, std::move(*fetch));
 }
 
 Task<Result<Answer>> answer_past_cache(const Context& context, const upstream::Order& order) {

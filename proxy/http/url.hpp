@@ -24,7 +24,9 @@ struct Url {
   std::optional<Failure> parse_absolute(Bytes target);
   // "host:port".
   std::optional<Failure> parse_authority(Bytes target);
-  // The key of a reference such as a Location, if it is to this URL's own host and port; else empty.
+  // The absolute URL that a reference such as a Location stands for; empty if it cannot be read.
+  [[nodiscard]] std::string resolve(Bytes reference) const;
+  // The key of a reference, if it is to this URL's own host and port; else empty.
   [[nodiscard]] std::string same_origin_key(Bytes reference) const;
 
  private:

@@ -23,15 +23,19 @@ std::string escape_after_authority(Bytes text) {
 
 }  // namespace
 
-std::string Url::same_origin_key(Bytes reference) const {
+std::string Url::resolve(Bytes reference) const {
   const std::string base_text = escape_after_authority(key);
   const std::string reference_text = escape_after_authority(reference);
   const auto base = urls::parse_uri(base_text);
   const auto relative = urls::parse_uri_reference(reference_text);
   urls::url resolved;
   if (reference.empty() || !base || !relative || !urls::resolve(*base, *relative, resolved)) return {};
+  return urls::pct_string_view(resolved.buffer()).decode();
+}
+
+std::string Url::same_origin_key(Bytes reference) const {
   Url target;
-  const bool valid = !target.parse_absolute(urls::pct_string_view(resolved.buffer()).decode());
+  const bool valid = !target.parse_absolute(resolve(reference));
   return valid && target.endpoint == endpoint ? target.key : "";
 }
 

@@ -11,6 +11,13 @@ namespace proxy {
 // Bytes that the peer reads in place. It ends when the peer has taken them, or all that it wants of them.
 using Loan = sdp::Advert;
 
+// Bytes of a file that are in the page cache.
+struct FileSpan {
+  int descriptor = -1;
+  std::uint64_t offset = 0;
+  std::size_t count = 0;
+};
+
 class Channel : Pinned {
  public:
   // The most that one read takes, unless its caller has paid the budget for more.
@@ -73,6 +80,8 @@ class Channel : Pinned {
   [[nodiscard]] virtual bool holds_input() const { return false; }
   virtual std::size_t splice_into(const Pipe& /*pipe*/, std::size_t /*most*/) { return 0; }
   virtual std::size_t splice_from(const Pipe& /*pipe*/, std::size_t /*count*/) { return 0; }
+  // Unset if the file is at fault.
+  virtual std::optional<std::size_t> send_file(const FileSpan& /*span*/) { return std::nullopt; }
   // How much the kernel may queue for the peer; 0 for the usual amount.
   virtual void limit_unsent(std::size_t /*bytes*/) {}
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -169,6 +170,14 @@ std::size_t TcpChannel::splice_into(const Pipe& pipe, std::size_t most) {
 std::size_t TcpChannel::splice_from(const Pipe& pipe, std::size_t count) {
   if (!writable_ || error() != 0) return 0;
   return after_write(splice(pipe.read_end.get(), nullptr, socket_.get(), nullptr, count, SPLICE_F_NONBLOCK));
+}
+
+std::optional<std::size_t> TcpChannel::send_file(const FileSpan& span) {
+  if (!writable_ || error() != 0) return 0;
+  auto offset = static_cast<off_t>(span.offset);
+  const ssize_t result = sendfile(socket_.get(), span.descriptor, &offset, span.count);
+  if (result == 0 || (result < 0 && (errno == EIO || errno == EINVAL))) return std::nullopt;
+  return after_write(result);
 }
 
 void TcpChannel::reset_on_close(bool reset) {

@@ -37,6 +37,7 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   [[nodiscard]] bool holds_input() const override { return !unread_.empty(); }
   std::size_t splice_into(const Pipe& pipe, std::size_t most) override;
   std::size_t splice_from(const Pipe& pipe, std::size_t count) override;
+  std::optional<std::size_t> send_file(const FileSpan& span) override;
   void limit_unsent(std::size_t bytes) override {
     limit_unsent(socket_.get(), bytes != 0 ? bytes : kUnsentBytesMax);
   }

@@ -23,10 +23,12 @@ class BodySource : Pinned {
   // At most `most`, and no more than is left of the body.
   [[nodiscard]] virtual std::size_t limit(std::size_t most) const = 0;
 
-  // A sink may take the next bytes by itself, in one of two ways, and report them to advance().
+  // A sink may take the next bytes by itself, in one of three ways, and report them to advance().
   // These stay as they are for as long as keeper() is held.
   virtual Bytes kept() { return {}; }
   [[nodiscard]] virtual std::shared_ptr<const void> keeper() const { return nullptr; }
+  // These are for now only.
+  virtual FileSpan in_file() { return {}; }
   // The channel, if its bytes are the body's with no coding to undo.
   virtual Channel* raw_channel() { return nullptr; }
   virtual void advance(std::size_t count) = 0;

@@ -29,6 +29,9 @@ void BodyWriter::rest() {
 void BodyWriter::take_from(BodySource& source) {
   if (options_.chunked) return copy(source);
   if (const Bytes kept = source.kept(); !kept.empty()) return send_kept(source, kept);
+  if (const FileSpan span = to_.can_splice() ? source.in_file() : FileSpan{};
+      span.count > 0 && send_file(source, span))
+    return;
   if (!options_.head.empty() || source.done()) return copy(source);
   if (to_.shows_buffers()) return read_into_send_buffer(source);
   Channel* from = source.raw_channel();
@@ -74,6 +77,15 @@ void BodyWriter::send_kept(BodySource& source, Bytes kept) {
   source.advance(to_.offer(std::exchange(options_.head, {}), kept));
 }
 
+bool BodyWriter::send_file(BodySource& source, const FileSpan& span) {
+  to_.send({std::exchange(options_.head, {})});
+  if (!to_.flush()) return true;
+  const auto count = to_.send_file(span);
+  if (count && *count < span.count && !lane_) lane_ = FastLane::open(loop_, to_, nullptr);
+  source.advance(count.value_or(0));
+  return count.has_value();
+}
+
 void BodyWriter::read_into_send_buffer(BodySource& source) {
   const Buffer room = to_.reserve(source.limit(kTurnBytes));
   to_.commit(room.empty() ? 0 : source.read(room));
@@ -104,7 +116,7 @@ bool BodyWriter::splice(BodySource& source, Channel& from) {
 bool BodyWriter::drain_pipe() {
   while (in_pipe_ > 0) {
     const std::size_t count = to_.splice_from(*pipe_, in_pipe_);
-    if (count == 0 && !lane_) lane_ = FastLane::open(loop_, to_, *pipe_);
+    if (count == 0 && !lane_) lane_ = FastLane::open(loop_, to_, &*pipe_);
     if (count == 0) return false;
     in_pipe_ -= count;
   }

@@ -31,6 +31,8 @@ class BodyWriter final : public BodySink {
  private:
   void copy(BodySource& source);
   void send_kept(BodySource& source, Bytes kept);
+  // False if the file is at fault.
+  bool send_file(BodySource& source, const FileSpan& span);
   void read_into_send_buffer(BodySource& source);
   void write_from_receive_buffers(BodySource& source, Channel& from);
   // False if it has no pipe.

@@ -7,23 +7,23 @@ constexpr int kLanesMax = 8;
 thread_local int lanes = 0;
 }  // namespace
 
-std::unique_ptr<FastLane> FastLane::open(Loop& loop, Channel& to, const Pipe& pipe) {
+std::unique_ptr<FastLane> FastLane::open(Loop& loop, Channel& to, const Pipe* pipe) {
   // A peer that never reads cannot absorb this much.
   const bool earned = to.bytes_out >= kQueueBytes;
   if (!earned || lanes == kLanesMax || !loop.budget().grow(kQueueBytes + kPipeBytes)) return nullptr;
   return std::unique_ptr<FastLane>(new FastLane(loop, to, pipe));
 }
 
-FastLane::FastLane(Loop& loop, Channel& to, const Pipe& pipe) : loop_(loop), to_(to), pipe_(pipe) {
+FastLane::FastLane(Loop& loop, Channel& to, const Pipe* pipe) : loop_(loop), to_(to), pipe_(pipe) {
   ++lanes;
   to_.limit_unsent(kQueueBytes);
-  pipe_.resize(kPipeBytes);
+  if (pipe_ != nullptr) pipe_->resize(kPipeBytes);
 }
 
 FastLane::~FastLane() {
   --lanes;
   to_.limit_unsent(0);
-  pipe_.resize(Pipe::kBytes);
+  if (pipe_ != nullptr) pipe_->resize(Pipe::kBytes);
   loop_.budget().release(kQueueBytes + kPipeBytes);
 }
 

@@ -1,5 +1,6 @@
 #include "proxy/server/report.hpp"
 
+#include "proxy/cache/disk_tier.hpp"
 #include "proxy/server/worker.hpp"
 
 namespace proxy {
@@ -61,6 +62,10 @@ void add_counters(Worker& worker, Scrape& scrape) {
     scrape.add(kCacheRequests, {log::kCacheResultNames[result]}, totals.cache_results[result]);
   }
   scrape.add(kCacheWaiters, {}, worker.services.cache_waiters);
+  scrape.add(kCacheServed, {"memory"}, worker.services.served.from_memory);
+  scrape.add(kCacheServed, {"disk"}, worker.services.served.from_disk);
+  scrape.add(kCacheSaved, {}, worker.services.served.saved);
+  scrape.add(kCacheResumed, {}, worker.services.fills_resumed);
   const auto& fetches = worker.upstream.counters;
   scrape.add(kUpstreamConnects, {"opened"}, fetches.opened);
   scrape.add(kUpstreamConnects, {"reused"}, fetches.reused);
@@ -69,6 +74,23 @@ void add_counters(Worker& worker, Scrape& scrape) {
   scrape.add(kUpstreamIdle, {}, worker.upstream.pool.size());
   scrape.add(kDnsQueries, {}, worker.upstream.resolver.queries());
   add_engine(worker.loop().engine(), scrape);
+}
+
+void add_cache(cache::Store& store, Scrape& scrape) {
+  const auto memory = store.usage();
+  scrape.add(kCacheMemory, {}, memory.bytes);
+  scrape.add(kCacheUrls, {}, memory.urls);
+  scrape.add(kCacheEvictions, {}, memory.evictions);
+  if (store.disk() == nullptr) return;
+  const disk::Disk& disk = store.disk()->disk;
+  const auto usage = disk.usage();
+  scrape.add(kDiskUp, {}, disk.is_open() && disk.health.is_up());
+  scrape.add(kDiskBytes, {}, usage.bytes);
+  scrape.add(kDiskLimit, {}, usage.limit);
+  scrape.add(kDiskObjects, {}, usage.objects);
+  scrape.add(kDiskEvictions, {}, usage.evictions);
+  for (std::size_t error = 0; error < disk::Health::kErrorNames.size(); ++error)
+    scrape.add(kDiskErrors, {disk::Health::kErrorNames.at(error)}, disk.health.errors(error));
 }
 
 void add_rows(Worker& worker, std::vector<ConnectionRow>& rows) {

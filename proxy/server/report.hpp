@@ -9,12 +9,17 @@
 namespace proxy {
 
 class Worker;
+namespace cache {
+class Store;
+}
 
 using admin::ConnectionRow;
 
 // These two run on the worker's thread.
 void add_counters(Worker& worker, metrics::Scrape& scrape);
 void add_rows(Worker& worker, std::vector<ConnectionRow>& rows);
+
+void add_cache(cache::Store& store, metrics::Scrape& scrape);
 
 // Adds the gauges and histograms over all rows, and a series for each of the `series_max` heaviest.
 void add_connections(std::vector<ConnectionRow> rows, std::size_t series_max, metrics::Scrape& scrape);

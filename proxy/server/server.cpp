@@ -5,6 +5,7 @@
 #include <boost/asio/signal_set.hpp>
 #include <latch>
 
+#include "proxy/cache/disk_tier.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/worker.hpp"
 
@@ -20,6 +21,8 @@ void hold_signals(bool held) {
 Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
     : sources_(std::move(sources)), loop_(engine_settings(*config), shared_.budget) {
   keep_resident_memory_near_use();
+  if (!config->cache.disk_path.empty())
+    shared_.cache.open_disk(config->cache.disk_path, config->cache.disk_bytes_max, log::warning);
   apply(config);
   for (unsigned index = 0; index < config->server.workers; ++index)
     workers_.push_back(std::make_unique<Worker>(shared_, config, index));
@@ -33,6 +36,7 @@ Server::~Server() {
   shared_.passwords.stop();
   // All before any is destroyed, because ending a fetch signals the workers that wait for it.
   for (const auto& worker : workers_) worker->close_all();
+  if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.stop();
 }
 
 // The cache's limit is on bytes in use, and the allocator would keep much of what evictions free.
@@ -47,7 +51,8 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   shared_.access_log.open(config->log.access);  // The one step that can fail comes first.
   log::set_level(config->log.level);
   shared_.budget.set_limit(config->sdp.memory_bytes_max);
-  shared_.cache.set_limit(config->cache.enabled ? config->cache.memory_bytes_max : 0);
+  shared_.cache.set_limit(config->cache.memory_limit());
+  if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.set_limit(config->cache.disk_bytes_max);
   config_ = config;
   on_each_worker([&config](Worker& worker) { worker.reconfigure(config); });
 }
@@ -147,10 +152,7 @@ std::string Server::metrics_text() {
   scrape.add(metrics::kConnectionsMax, {}, config_->server.connections_max);
   scrape.add(metrics::kBudget, {}, shared_.budget.limit());
   scrape.add(metrics::kBudgetReserved, {}, shared_.budget.used());
-  const auto cache = shared_.cache.usage();
-  scrape.add(metrics::kCacheMemory, {}, cache.bytes);
-  scrape.add(metrics::kCacheUrls, {}, cache.urls);
-  scrape.add(metrics::kCacheEvictions, {}, cache.evictions);
+  add_cache(shared_.cache, scrape);
   for (const auto& parent : config_->upstream.parents)
     scrape.add(metrics::kParentUp, {parent->name}, Clock::now() >= parent->down_until.load());
   scrape.add(metrics::kLogDropped, {}, shared_.access_log.dropped_lines());

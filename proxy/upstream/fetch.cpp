@@ -135,9 +135,9 @@ Fetch::Attempt Fetch::read_head(Job& job, const Order& order, ParentWatch* watch
     if (watch != nullptr && watch->gives_up() && can_resend(order))
       co_return Setback{Setback::PeerDied, {504, "http_response_timeout", "the parent does not answer"}};
     const bool awaits_client = upload_ && upload_->pump.state() == Pump::State::AwaitsSource;
-    const TimePoint deadline =
-        stall.deadline(job.loop().now(), activity() + (upload_ ? order.body->activity() : 0),
-                       awaits_client ? Duration(config_->http.idle_timeout) : patience());
+    const TimePoint deadline = stall.deadline(
+        job.loop().now(), activity() + (upload_ ? order.body->activity() : 0),
+        awaits_client ? Duration(config_->http.idle_timeout) : std::min(patience(), order.patience));
     if (job.expired(deadline)) {
       if (awaits_client)
         co_return Setback{

@@ -41,6 +41,7 @@ void append_request_head(std::string& out, const Order& order, const Parent* par
     omitted = omitted | NameSet{Name::IfNoneMatch, Name::IfModifiedSince};
   if (order.whole) omitted = omitted | NameSet{Name::Range, Name::IfRange};
   request.append_fields(out, omitted);
+  out.append(order.extra_fields);
 
   http::append(out, "Via: 1.", request.minor_version, " ", config.http.via_name, "\r\n");
   if (parent != nullptr && !parent->authorization.empty())

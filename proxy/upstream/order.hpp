@@ -36,7 +36,9 @@ struct Order {
   ConnectionPtr* own_connection = nullptr;
   // Ask whether this stored reply still holds, in place of the request's own conditions.
   const http::Response* validating = nullptr;
-  bool whole = false;  // Leave out the request's range and conditions.
+  bool whole = false;            // Leave out the request's range and conditions.
+  Bytes extra_fields;            // Whole lines.
+  Duration patience = kEndless;  // If less than upstream.response_timeout_ms.
 };
 
 // Appends the head that goes upstream. `parent` is null for the origin itself.

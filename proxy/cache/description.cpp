@@ -1,0 +1,45 @@
+#include "proxy/cache/description.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace proxy::cache {
+namespace {
+
+using nlohmann::json;
+
+// A head need not be UTF-8.
+json as_binary(Bytes text) { return json::binary({text.begin(), text.end()}); }
+std::string as_text(const json& value) { return {value.get_binary().begin(), value.get_binary().end()}; }
+
+}  // namespace
+
+std::string describe(const Entry& entry, Bytes validator, Bytes trailers) {
+  const Entry::Saved saved = entry.saved();
+  json fields{{"head", as_binary(saved.head)},
+              {"born_ms", saved.born_ms},
+              {"personal", saved.personal},
+              {"validator", as_binary(validator)},
+              {"trailers", as_binary(trailers)}};
+  if (entry.origin) fields["origin"] = {entry.origin->address.text(), as_binary(entry.origin->full_name)};
+  std::string text;
+  json::to_cbor(fields, text);
+  return text;
+}
+
+std::optional<Description> read_description(Bytes text, std::string variant) {
+  try {
+    const json fields = json::from_cbor(text);
+    const auto entry = std::make_shared<Entry>(Entry::Saved{as_text(fields.at("head")), std::move(variant),
+                                                            fields.at("born_ms"), fields.at("personal")});
+    if (const auto origin = fields.find("origin"); origin != fields.end()) {
+      const auto address = Address::parse(origin->at(0).get<std::string>());
+      if (!address) return std::nullopt;
+      entry->origin = {*address, as_text(origin->at(1))};
+    }
+    return Description{entry, as_text(fields.at("validator")), as_text(fields.at("trailers"))};
+  } catch (const json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace proxy::cache
