@@ -32,8 +32,9 @@ proxy_folder(cache USES http io relay disk LINKS nlohmann_json::nlohmann_json Op
 proxy_folder(upstream USES http io relay access config log LINKS PkgConfig::CARES)
 proxy_folder(exchange USES http io relay access config log cache upstream)
 proxy_folder(admin USES http LINKS nlohmann_json::nlohmann_json Threads::Threads)
-proxy_folder(server USES http io access config log disk cache upstream exchange admin LINKS metrics)
-proxy_folder(cli USES http io config log server LINKS metrics ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+proxy_folder(control USES http io config log disk cache exchange LINKS nlohmann_json::nlohmann_json Threads::Threads)
+proxy_folder(server USES http io access config log disk cache upstream exchange admin control LINKS metrics)
+proxy_folder(cli USES http io config log control server LINKS metrics ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
 file(READ admin/status.html STATUS_PAGE)
 file(CONFIGURE OUTPUT status_page.inc CONTENT "R\"page(@STATUS_PAGE@)page\"" @ONLY)

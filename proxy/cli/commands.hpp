@@ -15,6 +15,21 @@ struct AdminOptions {
 int connections(const Config& config, const AdminOptions& options);
 int health(const Config& config, const AdminOptions& options);
 
+struct CacheOptions {
+  std::vector<std::string> urls;
+  std::optional<std::string> prefix;
+  std::optional<std::string> host;
+  std::optional<std::string> from;
+  std::vector<std::string> headers;
+  std::string sort = "size";
+  std::size_t limit = 50;
+  bool json = false;
+};
+int cache_list(const Config& config, const CacheOptions& options);
+int cache_purge(const Config& config, const CacheOptions& options);
+int cache_fetch(const Config& config, const CacheOptions& options);
+int cache_verify(const Config& config, const CacheOptions& options);
+
 struct DoctorOptions {
   std::string proxy;
   std::string root = "/";

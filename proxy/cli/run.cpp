@@ -20,6 +20,38 @@ int serve(const ConfigSources& sources, const std::shared_ptr<const Config>& con
   return 0;
 }
 
+CLI::App* add_cache_command(CLI::App& app, CacheOptions& options) {
+  auto* cache = app.add_subcommand("cache", "Act on a running proxy's cache")->require_subcommand(1);
+  auto* list = cache->add_subcommand("ls", "List what is stored");
+  list->add_option("--sort", options.sort, "The order")
+      ->capture_default_str()
+      ->transform(CLI::IsMember({"size", "hits", "url"}, CLI::ignore_case));
+  list->add_option("--prefix", options.prefix, "Only URLs that start so")->type_name("URL");
+  list->add_option("-n,--limit", options.limit, "How many; 0 for all")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber);
+  auto* purge = cache->add_subcommand("purge", "Remove objects from memory and disk");
+  purge->add_option("url", options.urls, "Exact URLs");
+  purge->add_option("--prefix", options.prefix, "All URLs that start so")->type_name("URL");
+  purge->add_option("--host", options.host, "All URLs of this host")->type_name("HOST[:PORT]");
+  auto* fetch = cache->add_subcommand("fetch", "Bring URLs into the cache");
+  fetch->add_option("url", options.urls, "The URLs");
+  fetch->add_option("--from", options.from, "A file with a URL on each line; - for standard input")
+      ->type_name("FILE");
+  fetch->add_option("-H,--header", options.headers, "Send this too, as in 'Accept: */*'")
+      ->allow_extra_args(false);
+  auto* verify = cache->add_subcommand("verify", "Check every byte on the disk, and drop what is damaged");
+  for (auto* command : {list, purge, fetch, verify}) command->add_flag("--json", options.json, "Print JSON");
+  return cache;
+}
+
+int run_cache_command(const CLI::App& cache, const Config& config, const CacheOptions& options) {
+  if (cache.got_subcommand("ls")) return cache_list(config, options);
+  if (cache.got_subcommand("purge")) return cache_purge(config, options);
+  if (cache.got_subcommand("fetch")) return cache_fetch(config, options);
+  return cache_verify(config, options);
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app(
       "An HTTP forward proxy that clients reach over SDP on RDMA, shared memory or TCP.\n"
@@ -51,6 +83,9 @@ int parse_and_run(int argc, char** argv) {
         ->type_name("HOST:PORT");
   }
 
+  CacheOptions cache;
+  const auto* cache_command = add_cache_command(app, cache);
+
   DoctorOptions examination;
   auto* doctor_command = app.add_subcommand("doctor", "Say whether this host can do SDP, and how to fix it");
   doctor_command->add_option("proxy", examination.proxy, "Instead, try each transport to a running proxy")
@@ -71,6 +106,7 @@ int parse_and_run(int argc, char** argv) {
   if (*check_command) return check(*config);
   if (*connections_command) return connections(*config, admin);
   if (*health_command) return health(*config, admin);
+  if (*cache_command) return run_cache_command(*cache_command, *config, cache);
   return serve(sources, config);
 }
 

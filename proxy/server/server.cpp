@@ -6,6 +6,7 @@
 #include <latch>
 
 #include "proxy/cache/disk_tier.hpp"
+#include "proxy/control/control.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/worker.hpp"
 
@@ -30,6 +31,7 @@ Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
 }
 
 Server::~Server() {
+  control_.reset();
   listeners_.reset();
   for (const auto& worker : workers_) worker->loop().stop();
   for (std::thread& thread : threads_) thread.join();
@@ -75,6 +77,11 @@ void Server::run() {
       pthread_setname_np(pthread_self(), "sdproxy-worker");
       loop.run();
     });
+  }
+  try {
+    control_ = control::start(*config_, workers_.back()->services);
+  } catch (const std::runtime_error& error) {
+    log::warning(http::join("`sdproxy cache` will not reach this proxy: ", error.what()));
   }
   log::info(http::join("sdproxy " SDPROXY_VERSION " is ready with ", workers_.size(),
                        workers_.size() == 1 ? " worker on " : " workers on ", listeners_->describe(),

@@ -44,6 +44,7 @@ class Server final : public admin::Subject, Pinned {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::thread> threads_;
   std::unique_ptr<Listeners> listeners_;
+  std::shared_ptr<void> control_;
   DeferredCall drain_check_{loop_, [this] { check_drained(); }};
   TimePoint drain_deadline_;
   std::uint64_t reloads_applied_ = 0;

@@ -1,0 +1,191 @@
+#include "proxy/control/cache_commands.hpp"
+
+#include "proxy/cache/body_file.hpp"
+#include "proxy/cache/disk_tier.hpp"
+#include "proxy/exchange/warm.hpp"
+
+namespace proxy::control {
+namespace {
+
+// Requests are answered between steps of this many objects.
+constexpr std::size_t kObjectsEachStep = 512;
+
+std::string key_of(const std::string& url) {
+  http::Url parsed;
+  if (const auto failure = parsed.parse_absolute(url))
+    throw std::runtime_error(http::excerpt(url) + ": " + failure->cause);
+  return parsed.key;
+}
+
+std::string prefix_of_host(const std::string& host) {
+  const std::string key = key_of("http://" + host);
+  const bool has_port = host.find(':', host.starts_with('[') ? host.find(']') : 0) != std::string::npos;
+  if (host.find_first_of("/?#") != std::string::npos)
+    throw std::runtime_error(http::excerpt(host) + " is not a host");
+  return has_port ? key : key.substr(0, key.rfind(':') + 1);
+}
+
+// As people write it, and safe for a terminal.
+std::string url_of(const std::string& key) {
+  http::Url parsed;
+  const std::string url =
+      parsed.parse_absolute(key) ? key : http::join("http://", parsed.authority, parsed.path);
+  std::string printable;
+  http::append_printable(printable, url, false);
+  return printable;
+}
+
+Json list(const Json& request, cache::Store& store, const LineSocket& client) {
+  const std::string prefix = request.contains("prefix") ? key_of(request.at("prefix")) : "";
+  const std::size_t most = request.at("limit");
+  const std::string sort = request.at("sort");
+  const auto order = sort == "size"   ? disk::SortBy::Size
+                     : sort == "hits" ? disk::SortBy::Hits
+                                      : disk::SortBy::Key;
+  std::vector<disk::Summary> objects;
+  if (cache::DiskTier* tier = store.disk()) {
+    tier->disk.await_index([&](disk::Catalog& catalog) {
+      tier->record_hits(catalog);
+      objects = catalog.list(prefix, order, most);
+    });
+  }
+  for (auto& listed : store.list_memory_only(prefix))
+    objects.push_back({0, std::move(listed.key), listed.length, listed.held_bytes, listed.hits});
+  std::ranges::stable_sort(objects, [order](const disk::Summary& left, const disk::Summary& right) {
+    if (order == disk::SortBy::Key) return left.key < right.key;
+    return order == disk::SortBy::Size ? left.held_bytes > right.held_bytes : left.hits > right.hits;
+  });
+  objects.resize(std::min(objects.size(), most));
+  for (const disk::Summary& object : objects) {
+    client.send({{"url", url_of(object.key)},
+                 {"bytes", object.held_bytes},
+                 {"length", object.length ? Json(*object.length) : Json()},
+                 {"hits", object.hits},
+                 {"tier", object.id != 0 ? "disk" : "memory"}});
+  }
+  return Json::object();
+}
+
+// Returns once that would outlast a power cut.
+std::size_t purge_from_disk(disk::Disk& disk, const std::string& key, bool is_prefix) {
+  std::size_t total = 0;
+  for (bool more = true; more;) {
+    disk.await_index([&](disk::Catalog& catalog) {
+      const auto ids = is_prefix ? catalog.with_prefix(key, kObjectsEachStep) : catalog.with_key(key);
+      for (const disk::ObjectId id : ids) catalog.remove(id);
+      total += ids.size();
+      more = ids.size() == kObjectsEachStep;
+      catalog.commit(!more);
+    });
+  }
+  return total;
+}
+
+Json purge(const Json& request, cache::Store& store) {
+  const bool is_prefix = !request.contains("url");
+  const std::string key = request.contains("host") ? prefix_of_host(request.at("host"))
+                                                   : key_of(request.at(is_prefix ? "prefix" : "url"));
+  std::size_t count = 0;
+  // Twice, because until it has gone from both, each tier can bring an object back to the other.
+  for (int pass = 0; pass < 2; ++pass) {
+    count += store.invalidate_in_memory(key, is_prefix);
+    if (store.disk() != nullptr) count += purge_from_disk(store.disk()->disk, key, is_prefix);
+  }
+  return {{"purged", count}};
+}
+
+Json fetch(const Json& request, exchange::Services& worker, const LineSocket& client) {
+  const auto warming = std::make_shared<exchange::Warming>();
+  warming->url = request.at("url");
+  warming->fields = request.at("headers");
+  const auto cancel = [](exchange::Warming* ended) { ended->cancelled = true; };
+  const std::unique_ptr<exchange::Warming, decltype(cancel)> even_if_the_client_leaves(warming.get());
+  auto outcome = warming->outcome.get_future();
+  worker.loop.post([&worker, warming] { exchange::start_warming(worker, warming); });
+  while (outcome.wait_for(Milliseconds(100)) != std::future_status::ready)
+    client.send({{"bytes", warming->bytes.load()}, {"length", warming->length.load()}});
+  const auto [problem, was_stored] = outcome.get();
+  if (!problem.empty()) return {{"result", "failed"}, {"problem", problem}};
+  return {{"result", was_stored ? "present" : "fetched"}, {"bytes", warming->bytes.load()}};
+}
+
+// From the disk itself, not the page cache. `on_checked` hears of each extent's size.
+std::vector<disk::Extent> damaged_extents(const disk::Disk& disk, const disk::Record& record,
+                                          const std::function<void(std::uint64_t)>& on_checked) {
+  std::vector<disk::Extent> damaged;
+  std::optional<disk::File> file;
+  for (const disk::Extent& extent : record.extents) {
+    try {
+      if (!file) file.emplace(disk.directory.file_of(record.id), false);
+      file->forget_cached(extent);
+      if (!file->check(record.id, extent)) damaged.push_back(extent);
+    } catch (const disk::Fault&) {
+      damaged.push_back(extent);
+    }
+    on_checked(extent.count);
+  }
+  return damaged;
+}
+
+// False if it was damaged. What was is dropped, to be fetched again.
+bool verify_object(cache::DiskTier& tier, disk::ObjectId id,
+                   const std::function<void(std::uint64_t)>& on_checked) {
+  std::optional<disk::Record> record;
+  bool good = true;
+  tier.disk.await_index([&](disk::Catalog& catalog) {
+    record = catalog.load(id);
+    good = record || !catalog.summary(id);
+    if (!good) catalog.remove(id);
+  });
+  if (!record) return good;
+  on_checked(record->content ? record->content->size() : 0);
+  const auto damaged = damaged_extents(tier.disk, *record, on_checked);
+  if (damaged.empty()) return true;
+  tier.disk.await_index([&](disk::Catalog& catalog) {
+    good = !catalog.summary(id);  // It was evicted meanwhile.
+    for (const disk::Extent& extent : damaged) catalog.remove_extent(id, extent.first);
+  });
+  if (const auto body = tier.live_body(id)) body->file()->distrust();
+  return good;
+}
+
+Json verify(cache::Store& store, const LineSocket& client) {
+  cache::DiskTier* tier = store.disk();
+  if (tier == nullptr) throw std::runtime_error("cache.disk_path is unset, so there is no disk to check");
+  std::uint64_t objects = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t damaged = 0;
+  TimePoint next_word = Clock::now();
+  const auto on_checked = [&](std::uint64_t count) {
+    bytes += count;
+    if (Clock::now() < next_word) return;
+    next_word = Clock::now() + Milliseconds(100);
+    client.send({{"bytes", bytes}, {"length", tier->disk.usage().bytes}});
+  };
+  std::vector<disk::Summary> step;
+  do {
+    const disk::ObjectId last = step.empty() ? 0 : step.back().id;
+    tier->disk.await_index([&](disk::Catalog& catalog) { step = catalog.after(last, kObjectsEachStep); });
+    objects += step.size();
+    for (const disk::Summary& object : step) {
+      if (verify_object(*tier, object.id, on_checked)) continue;
+      ++damaged;
+      tier->disk.health.on_loss(disk::Health::Damage, "sdproxy cache verify found damage");
+      client.send({{"url", url_of(object.key)}});
+    }
+  } while (step.size() == kObjectsEachStep);
+  return {{"objects", objects}, {"bytes", bytes}, {"damaged", damaged}};
+}
+
+}  // namespace
+
+Json run_command(const Json& request, exchange::Services& worker, const LineSocket& client) {
+  const std::string command = request.at("command");
+  if (command == "ls") return list(request, worker.cache, client);
+  if (command == "purge") return purge(request, worker.cache);
+  if (command == "fetch") return fetch(request, worker, client);
+  if (command == "verify") return verify(worker.cache, client);
+  throw std::runtime_error("this proxy does not know the command " + http::excerpt(command));
+}
+
+}  // namespace proxy::control

@@ -1,0 +1,12 @@
+// What the proxy does for `sdproxy cache`. These run on threads of their own, and may wait for the disk.
+#pragma once
+
+#include "proxy/control/line_socket.hpp"
+#include "proxy/exchange/context.hpp"
+
+namespace proxy::control {
+
+// Sends what it has to say as it goes, and returns its last word. Throws what it has to complain of.
+Json run_command(const Json& request, exchange::Services& worker, const LineSocket& client);
+
+}  // namespace proxy::control

@@ -1,0 +1,97 @@
+#include "proxy/control/line_socket.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "proxy/http/text.hpp"
+
+namespace proxy::control {
+namespace {
+
+std::string name_of(const Config& config) {
+  const ListenSpec& first = config.server.listen.front();
+  return http::join("sdproxy-control/", first.text());
+}
+
+[[noreturn]] void fail_socket(const std::string& what) {
+  throw std::system_error(errno, std::generic_category(), what);
+}
+
+template <class Call>
+sdp::UniqueFd open_named(const std::string& name, Call call) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const std::size_t size = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  sdp::UniqueFd opened(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const auto length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + size);
+  return opened && call(opened.get(), reinterpret_cast<const sockaddr*>(&address), length) == 0
+             ? std::move(opened)
+             : sdp::UniqueFd();
+}
+
+}  // namespace
+
+std::string to_line(const Json& message) {
+  return message.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+sdp::UniqueFd LineSocket::listen(const Config& config) {
+  sdp::UniqueFd bound = open_named(name_of(config), ::bind);
+  if (!bound || ::listen(bound.get(), SOMAXCONN) != 0)
+    fail_socket("cannot listen on the Unix socket @" + name_of(config));
+  return bound;
+}
+
+LineSocket LineSocket::connect(const Config& config) {
+  sdp::UniqueFd connected = open_named(name_of(config), ::connect);
+  if (!connected) {
+    fail_socket(
+        http::join("no sdproxy is running on ", config.server.listen.front().text(),
+                   " here; name its config with --config, or its address with --set server.listen=..."));
+  }
+  LineSocket socket(std::move(connected));
+  if (geteuid() != 0 && socket.peer_user() != geteuid())
+    throw std::runtime_error(
+        http::join("the proxy runs as user ", socket.peer_user(), "; run this as that user or as root"));
+  return socket;
+}
+
+uid_t LineSocket::peer_user() const {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
+    fail_socket("cannot tell the peer's user");
+  return peer.uid;
+}
+
+void LineSocket::send(const Json& message) const {
+  const std::string line = to_line(message);
+  for (Bytes rest = line; !rest.empty();) {
+    const ssize_t count = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) fail_socket("the control socket broke");
+    rest.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+}
+
+std::optional<Json> LineSocket::receive() {
+  constexpr int kDepthMax = 8;
+  std::size_t end = 0;
+  while ((end = unread_.find('\n')) == std::string::npos) {
+    if (unread_.size() > kLineBytesMax) throw std::runtime_error("a control message is larger than 4 MiB");
+    std::array<char, 16384> buffer;
+    const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+    if (count == 0) return std::nullopt;
+    if (count < 0 && errno != EINTR) fail_socket("the control socket broke");
+    unread_.append(buffer.data(), std::max<ssize_t>(count, 0));
+  }
+  const std::string line = unread_.substr(0, end);
+  unread_.erase(0, end + 1);
+  return Json::parse(line, [](int depth, Json::parse_event_t, Json&) {
+    if (depth > kDepthMax) throw std::runtime_error("a control message is nested too deeply");
+    return true;
+  });
+}
+
+void LineSocket::shut_down() const { shutdown(socket_.get(), SHUT_RDWR); }
+
+}  // namespace proxy::control

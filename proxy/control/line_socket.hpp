@@ -1,0 +1,40 @@
+// The Unix socket by which `sdproxy cache` reaches a running proxy: one line of JSON in, and lines of JSON
+// out.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "proxy/config/config.hpp"
+#include "sdp/base/unique_fd.hpp"
+
+namespace proxy::control {
+
+using Json = nlohmann::ordered_json;
+
+// On one line. Bytes that are not UTF-8 are replaced.
+std::string to_line(const Json& message);
+
+// Every call may block, and throws std::runtime_error.
+class LineSocket {
+ public:
+  static constexpr std::size_t kLineBytesMax = std::size_t{4} << 20;
+
+  // The name is abstract and comes from the first of server.listen, so nothing is written and no key must be
+  // set.
+  static sdp::UniqueFd listen(const Config& config);
+  static LineSocket connect(const Config& config);
+  explicit LineSocket(sdp::UniqueFd socket) : socket_(std::move(socket)) {}
+
+  [[nodiscard]] uid_t peer_user() const;
+  void send(const Json& message) const;
+  // Unset at the end.
+  std::optional<Json> receive();
+  // From any thread: ends a call that is waiting, and fails those to come.
+  void shut_down() const;
+
+ private:
+  sdp::UniqueFd socket_;
+  std::string unread_;
+};
+
+}  // namespace proxy::control
