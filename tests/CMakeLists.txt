@@ -31,6 +31,7 @@ add_library(strict_adapter MODULE verbs/strict_adapter.cpp)
 target_link_libraries(strict_adapter PRIVATE -Wl,--no-as-needed rdmacm ibverbs)
 
 add_library(jitter MODULE support/jitter.cpp)
+add_library(bad_disk MODULE support/bad_disk.cpp)
 
 add_executable(mixer preload/mixer.cpp)
 target_link_libraries(mixer PRIVATE sdp_base Threads::Threads)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.env import HOST, IN_GUEST, IWARP, SANITIZED, SHARED_LINKS, TRANSPORT, free_port
+from support.files import FileOrigin
 from support.nginx import Nginx
 from support.origin import Origin
 from support.proxy import Proxy
@@ -55,6 +56,18 @@ def origin():
 
 
 @pytest.fixture
+def files():
+    with FileOrigin() as started:
+        yield started
+
+
+@pytest.fixture
+def start_with_disk(tmp, start_proxy):
+    """Each proxy that this starts has the same directory."""
+    return lambda config="", **options: start_proxy(f"cache.disk_path = '{tmp}/cache'\n{config}", **options)
+
+
+@pytest.fixture
 def listener():
     """pytest is preloaded, so this listens on the run's SDP transport."""
     with socket.create_server((HOST, free_port(sdp=True))) as opened:
@@ -69,7 +82,8 @@ def nginx():
 
 
 @pytest.fixture
-def start_proxy():
+def start_proxy(tmp):
+    """It names `tmp` so that its proxies stop before that goes."""
     started = []
 
     def start(config="", **options):

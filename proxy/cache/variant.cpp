@@ -55,9 +55,8 @@ std::string Variant::values_of(const http::Request& request) const {
   for (Bytes list = names_; !list.empty();) {
     const Bytes name = http::take_member(list);
     const auto value = name.empty() ? std::nullopt : request.as_forwarded(name);
-    const bool language = name == "accept-language";
-    auto members = members_of(value.value_or(""), language || name == "accept-encoding");
-    if (language && !language_.empty() && is_first_choice(language_, members)) members = {language_};
+    const auto members =
+        members_of(value.value_or(""), name == "accept-language" || name == "accept-encoding");
     // No field can hold a line end, so different requests never give the same text.
     http::append(values, name, value ? ":" : "");
     for (const std::string& member : members) http::append(values, member, "\r");
@@ -69,7 +68,10 @@ std::string Variant::values_of(const http::Request& request) const {
 bool Variant::matches(const http::Request& request) const {
   if (names_.empty()) return true;
   const std::string values = values_of(request);
-  return (is_digest_ ? sha256(values) : values) == values_;
+  if ((is_digest_ ? sha256(values) : values) == values_) return true;
+  // A reply in the very language that is wanted most suits the request, whatever else it would accept.
+  return names_ == "accept-language" && !language_.empty() &&
+         is_first_choice(language_, members_of(request.as_forwarded(names_).value_or(""), true));
 }
 
 std::string Variant::digest() const { return is_digest_ || names_.empty() ? values_ : sha256(values_); }

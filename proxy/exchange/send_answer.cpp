@@ -54,8 +54,9 @@ bool offers_connection_login(const http::Response& response) {
 // A client that is told so can count on it, even through a power cut.
 Task<bool> purge(const Context& context, ReplyWriter& reply) {
   cache::Store::Purged purged = context.services.cache.invalidate(context.request.url.key);
-  bool done = true;
-  if (purged.on_disk) done = co_await purged.on_disk->wait(context.job);
+  bool done = !purged.on_disk;
+  if (!done && context.services.cache.disk()->disk.is_open())
+    done = co_await purged.on_disk->wait(context.job);
   const bool found = purged.found || (done && purged.on_disk && purged.on_disk->found);
   Task<bool> page = !done   ? reply.send_page(202, "the disk has yet to confirm the purge\n")
                     : found ? reply.send_page(200, "purged\n")

@@ -8,7 +8,7 @@ DATE = "Sun, 06 Nov 1994 08:49:37 GMT"
 def test_a_hit_says_so_and_leaves_the_origin_alone(proxy, origin):
     client = store(proxy, origin, FRESH | {"Age": 30})
     reply = proxy.get(origin.url().upper()).message()
-    assert (reply.text, reply["Cache-Status"]) == ("stored", "edge; hit") and 30 <= int(reply["Age"]) < 200
+    assert (reply.text, reply["Cache-Status"], reply["X-Cache"]) == ("stored", "edge; hit", "HIT") and 30 <= int(reply["Age"]) < 200
     assert client.request("HEAD", origin.url()).head()["Content-Length"] == "6"
     assert origin.is_undisturbed()
 
@@ -57,6 +57,12 @@ def test_vary_keeps_variants_apart(proxy, origin):
         client = store(proxy, origin, FRESH | {"Vary": "Accept-Encoding"}, coding, request={"Accept-Encoding": coding})
     assert client.get(origin.url(), {"Accept-Encoding": "BR,gzip"}).message().text == "gzip, br"
     assert not is_stored(client, origin)
+
+
+def test_languages_are_matched_by_meaning(proxy, origin):
+    client = store(proxy, origin, FRESH | {"Vary": "Accept-Language", "Content-Language": "de"}, request={"Accept-Language": "en, de"})
+    wishes = {"DE,en": True, "fr;q=0.5, de;q=1.0": True, "de": True, "fr, de": False, "en, de;q=0.5": False}
+    assert {wish: is_stored(client, origin, request={"Accept-Language": wish}) for wish in wishes} == wishes
 
 
 def test_ranges(proxy, origin):

@@ -2,10 +2,8 @@
 
 import os
 import random
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from support.caching import FRESH, is_stored, store
@@ -69,6 +67,6 @@ def test_resident_memory_stays_near_the_limit_under_churn(start_proxy, nginx):
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(churn, hold(proxy, 4), range(4)))
-    peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{proxy.process.pid}/status").read_text())[1]) / (256 << 10)
+    peak = proxy.memory("VmHWM") / (256 << 20)
     print(f"peak resident memory: {peak:.3f} of the limit")
     assert 0.5 < peak <= 1.15

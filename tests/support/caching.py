@@ -12,3 +12,11 @@ def is_stored(client, origin, path="/", request=None):
     status = client.get(origin.url(path), (request or {}) | {"Cache-Control": "only-if-cached"}).message().status
     assert status in (200, 504)
     return status == 200
+
+
+def held(proxy):
+    return sum(row["bytes"] for row in proxy.listed("-n", 0))
+
+
+def object_files(tmp):
+    return sorted(tmp.glob("cache/objects/*/*"))

@@ -33,6 +33,11 @@ def sized(small, full):
     return small if IN_GUEST and not os.environ.get("FULL_SIZE") else full
 
 
+def long(usual, full):
+    """For a size that is too much for every run, on any machine."""
+    return full if os.environ.get("FULL_SIZE") and not IN_GUEST else usual
+
+
 def free_port(sdp=False):
     for port in _sdp_ports if sdp else _tcp_ports:
         with socket.socket() as probe:

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .env import BUILD, HOST, PATIENCE, PROXY_ENV, TRANSPORT, eventually, free_port
+from .env import BUILD, HOST, PATIENCE, PROXY_ENV, TRANSPORT, eventually, free_port, run
 from .wire import Wire
 
 
@@ -36,7 +36,7 @@ class Proxy:
         self.host, self.port, self.admin_port = host, port or free_port(sdp=True), free_port()
         self.endpoint = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
         self.url = f"http://{self.endpoint}"
-        self.clients = []
+        self.clients, self.program = [], program
         self.file.write_text(config)
         addresses = json.dumps([f"{name}:{self.port}" for name in listen] if listen else [self.endpoint])
         settings = [f"server.listen={addresses}", f"admin.listen=127.0.0.1:{self.admin_port}", f"server.workers={workers}"]
@@ -98,6 +98,15 @@ class Proxy:
         self.process.send_signal(signal.SIGHUP)
         self.await_metric("config_reloads_total", before + 1)
 
+    def command(self, *words, **options):
+        return run(self.program, f"--set=server.listen={self.endpoint}", "cache", *words, **options)
+
+    def listed(self, *words):
+        return json.loads(self.command("ls", "--json", *words).stdout)
+
+    def memory(self, field):
+        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) << 10
+
     def close_clients(self):
         while self.clients:
             self.clients.pop().close()
@@ -109,6 +118,8 @@ class Proxy:
     def stop(self):
         """A sanitizer's report, or a crash at any time, shows here as a bad exit status."""
         self.close_clients()
+        if not self.log_file.exists():
+            return
         for number in (signal.SIGTERM, signal.SIGINT):
             self.process.send_signal(number)
         status, log = self.process.wait(PATIENCE), self.log()

@@ -1,0 +1,56 @@
+// Preloaded into the proxy, this makes its disk misbehave. BAD_DISK names a symbolic link, whose target says
+// how: full, read-only, failing (writes and reads), unreadable, slow or stuck. Without the link, all is well.
+#include <dlfcn.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <string_view>
+
+namespace {
+
+// True if the call must fail.
+bool misbehave(bool writing) {
+  static const char* const kLink = std::getenv("BAD_DISK");
+  std::array<char, 32> target{};
+  if (kLink == nullptr || readlink(kLink, target.data(), target.size() - 1) < 0) return false;
+  const std::string_view mode = target.data();
+  if (mode == "slow" && writing) usleep(50'000);
+  if (mode == "stuck" && writing) sleep(8);
+  errno = mode == "full" ? ENOSPC : mode == "read-only" ? EROFS : EIO;
+  return mode == "failing" || (writing ? mode == "full" || mode == "read-only" : mode == "unreadable");
+}
+
+template <class Result, class... Arguments>
+Result call(const char* name, bool writing, Arguments... arguments) {
+  return misbehave(writing)
+             ? -1
+             : reinterpret_cast<Result (*)(Arguments...)>(dlsym(RTLD_NEXT, name))(arguments...);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved ones.
+#pragma GCC visibility push(default)
+extern "C" {
+ssize_t pwrite(int fd, const void* data, size_t size, off_t at) {
+  return call<ssize_t>("pwrite", true, fd, data, size, at);
+}
+ssize_t pwrite64(int fd, const void* data, size_t size, off_t at) {
+  return call<ssize_t>("pwrite64", true, fd, data, size, at);
+}
+int fdatasync(int fd) { return call<int>("fdatasync", true, fd); }
+ssize_t pread(int fd, void* into, size_t size, off_t at) {
+  return call<ssize_t>("pread", false, fd, into, size, at);
+}
+ssize_t pread64(int fd, void* into, size_t size, off_t at) {
+  return call<ssize_t>("pread64", false, fd, into, size, at);
+}
+ssize_t sendfile(int to, int fd, off_t* at, size_t size) noexcept {
+  return call<ssize_t>("sendfile", false, to, fd, at, size);
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
