@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from support.env import RELEASE, accepts_tcp, eventually, free_port
+from support.env import RELEASE, accepts_tcp, eventually, free_port, run
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Setup:
     origin: str
     cache: bool
     tunnel: bool
+    disk: Path | None = None  # For a disk store, of 3 GiB.
 
     def write(self, name: str, text: str) -> str:
         (self.folder / name).write_text(text + "\n")
@@ -29,14 +30,17 @@ class Setup:
 def sdproxy(setup: Setup, program: Path = RELEASE / "bin/sdproxy") -> list[str]:
     settings = [f"server.listen=127.0.0.1:{setup.port}", "server.workers=1", "admin.listen=off", "sdp.busy_poll_us=0",
                 f"cache.enabled={str(setup.cache).lower()}", "access.connect_ports=1-65535"]
+    settings += [f"cache.disk_path={setup.disk}", "cache.disk_bytes_max=3GiB"] if setup.disk else []
     return [str(program), *(f"--set={one}" for one in settings)]
 
 
 def squid(setup: Setup) -> list[str]:
-    return ["squid", "-N", "-n", f"bench{setup.port}", "-f", setup.write("squid.conf", f"""
+    store = f"maximum_object_size 2 GB\ncache_dir aufs {setup.disk} 3072 1 1" if setup.disk else ""
+    command = ["squid", "-N", "-n", f"bench{setup.port}", "-f", setup.write("squid.conf", f"""
 http_port 127.0.0.1:{setup.port}
 http_access allow all
 {"cache_mem 256 MB" if setup.cache else "cache deny all"}
+{store}
 access_log none
 cache_log /dev/null
 pid_filename none
@@ -45,10 +49,13 @@ visible_hostname bench.test
 dns_nameservers 127.0.0.1
 max_filedescriptors 19000
 read_ahead_gap 256 KB""")]
+    if setup.disk:
+        run(*command, "-z")
+    return command
 
 
 def traffic_server(setup: Setup) -> list[str]:
-    setup.write("storage.config", f"{setup.folder} 256M")
+    setup.write("storage.config", f"{setup.disk} 3G" if setup.disk else f"{setup.folder} 256M")
     setup.write("ip_allow.yaml", "ip_allow: [{apply: in, ip_addrs: 127.0.0.1, action: allow, methods: ALL}]")
     setup.write("remap.config", "")
     records = {
@@ -62,13 +69,14 @@ def traffic_server(setup: Setup) -> list[str]:
 
 
 def nginx(setup: Setup) -> list[str]:
-    temporary = "".join(f"{kind}_temp_path {setup.folder}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+    temporary = "".join(f"{kind}_temp_path {setup.disk or setup.folder}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
     return ["nginx", "-e", "stderr", "-c", setup.write("nginx.conf", f"""
         daemon off; pid {setup.folder}/pid; worker_processes 1; worker_rlimit_nofile 19000;
         events {{ worker_connections 19000; multi_accept on; }}
         http {{
           access_log off; keepalive_requests 100000000; open_file_cache max=100; {temporary}
-          proxy_cache_path {setup.folder}/cache keys_zone=bench:1m;
+          proxy_cache_path {setup.disk or setup.folder}/cache keys_zone=bench:1m max_size=3g;
+          {"sendfile on; tcp_nopush on; aio threads; aio_write on;" if setup.disk else ""}
           upstream origin {{ server {setup.origin}; keepalive 6000; keepalive_requests 100000000; }}
           server {{
             listen 127.0.0.1:{setup.port} backlog=16384;
@@ -78,6 +86,11 @@ def nginx(setup: Setup) -> list[str]:
             }}
           }}
         }}""")]
+
+
+def varnish(setup: Setup) -> list[str]:
+    return ["varnishd", "-F", "-j", "none", "-n", f"{setup.folder}/work", "-a", f"127.0.0.1:{setup.port}", "-b", setup.origin,
+            "-s", f"file,{setup.disk}/store,3G", "-p", "thread_pools=1"]
 
 
 def haproxy(setup: Setup) -> list[str]:
@@ -117,6 +130,7 @@ class Contender:
 OURS = [Contender("sdproxy local", sdproxy, "local"), Contender("sdproxy tcp", sdproxy)]
 PEERS = [Contender("HAProxy", haproxy), Contender("nginx", nginx), Contender("Traffic Server", traffic_server), Contender("Squid", squid),
          Contender("tinyproxy", tinyproxy)]
+DISK_PEERS = [*(one for one in PEERS if one.name in ("nginx", "Traffic Server", "Squid")), Contender("Varnish", varnish)]
 
 
 def other_build(program: Path) -> list[Contender]:
@@ -124,11 +138,11 @@ def other_build(program: Path) -> list[Contender]:
 
 
 @contextlib.contextmanager
-def started(contender: Contender, core: int, origin: str, cache: bool, tunnel: bool) -> Iterator[tuple[int, str]]:
+def started(contender: Contender, core: int, origin: str, cache: bool, tunnel: bool, disk: Path | None = None) -> Iterator[tuple[int, str]]:
     """Yields its process id and address."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         os.chmod(folder, 0o777)
-        setup = Setup(Path(folder), free_port(), origin, cache, tunnel)
+        setup = Setup(Path(folder), free_port(), origin, cache, tunnel, disk)
         process = subprocess.Popen(["taskset", "-c", str(core), *contender.command(setup)], stdout=subprocess.DEVNULL,
                                    stderr=subprocess.DEVNULL, start_new_session=True)
         try:

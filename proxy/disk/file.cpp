@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
 namespace proxy::disk {
 
@@ -27,12 +28,19 @@ File::File(const std::filesystem::path& path, bool make_if_missing) : path_(path
   posix_fadvise(file_.get(), 0, 0, POSIX_FADV_RANDOM);
 }
 
+// A write is a copy, and the scheduler would let it keep a worker off their shared core for milliseconds.
 void File::write(std::uint64_t offset, Bytes bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t count = pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+  constexpr std::size_t kStepBytes = std::size_t{64} * 1024;
+  constexpr auto kTurn = std::chrono::microseconds(200);
+  for (TimePoint turn_ends = Clock::now() + kTurn; !bytes.empty();) {
+    const ssize_t count =
+        pwrite(file_.get(), bytes.data(), std::min(bytes.size(), kStepBytes), static_cast<off_t>(offset));
     if (count < 0) fail("write " + path_);
     offset += count;
     bytes.remove_prefix(count);
+    if (Clock::now() < turn_ends) continue;
+    std::this_thread::yield();
+    turn_ends = Clock::now() + kTurn;
   }
 }
 

@@ -82,6 +82,8 @@ class Channel : Pinned {
   virtual std::size_t splice_from(const Pipe& /*pipe*/, std::size_t /*count*/) { return 0; }
   // Unset if the file is at fault.
   virtual std::optional<std::size_t> send_file(const FileSpan& /*span*/) { return std::nullopt; }
+  // While set, only full segments leave.
+  virtual void cork(bool /*corked*/) {}
   // How much the kernel may queue for the peer; 0 for the usual amount.
   virtual void limit_unsent(std::size_t /*bytes*/) {}
 

@@ -180,6 +180,11 @@ std::optional<std::size_t> TcpChannel::send_file(const FileSpan& span) {
   return after_write(result);
 }
 
+void TcpChannel::cork(bool corked) {
+  const int value = corked ? 1 : 0;
+  setsockopt(socket_.get(), IPPROTO_TCP, TCP_CORK, &value, sizeof value);
+}
+
 void TcpChannel::reset_on_close(bool reset) {
   const linger option{reset ? 1 : 0, 0};
   setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &option, sizeof option);

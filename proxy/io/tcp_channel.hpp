@@ -38,6 +38,7 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   std::size_t splice_into(const Pipe& pipe, std::size_t most) override;
   std::size_t splice_from(const Pipe& pipe, std::size_t count) override;
   std::optional<std::size_t> send_file(const FileSpan& span) override;
+  void cork(bool corked) override;
   void limit_unsent(std::size_t bytes) override {
     limit_unsent(socket_.get(), bytes != 0 ? bytes : kUnsentBytesMax);
   }

@@ -20,6 +20,7 @@ void BodyWriter::widen() {
 }
 
 void BodyWriter::rest() {
+  if (std::exchange(corked_, false)) to_.cork(false);
   lane_.reset();
   if (pipe_) loop_.pipes().give(std::move(*pipe_));
   pipe_.reset();
@@ -78,10 +79,12 @@ void BodyWriter::send_kept(BodySource& source, Bytes kept) {
 }
 
 bool BodyWriter::send_file(BodySource& source, const FileSpan& span) {
+  // The kernel sends a file sixteen pages at a time, and would end each lot with a runt segment.
+  if (!std::exchange(corked_, true)) to_.cork(true);
+  if (!lane_) lane_ = FastLane::open(loop_, to_, nullptr);
   to_.send({std::exchange(options_.head, {})});
   if (!to_.flush()) return true;
   const auto count = to_.send_file(span);
-  if (count && *count < span.count && !lane_) lane_ = FastLane::open(loop_, to_, nullptr);
   source.advance(count.value_or(0));
   return count.has_value();
 }

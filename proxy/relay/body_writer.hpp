@@ -49,6 +49,7 @@ class BodyWriter final : public BodySink {
   std::size_t in_pipe_ = 0;
   bool bulk_ = false;  // A read has filled its buffer.
   bool wide_ = false;  // The budget has paid for large reads.
+  bool corked_ = false;
   bool last_chunk_sent_ = false;
 };
 

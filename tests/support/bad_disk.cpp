@@ -1,5 +1,5 @@
 // Preloaded into the proxy, this makes its disk misbehave. BAD_DISK names a symbolic link, whose target says
-// how: full, read-only, failing (writes and reads), unreadable, slow or stuck. Without the link, all is well.
+// how: full, read-only, failing (writes and reads), unreadable or stuck. Without the link, all is well.
 #include <dlfcn.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
@@ -17,7 +17,6 @@ bool misbehave(bool writing) {
   std::array<char, 32> target{};
   if (kLink == nullptr || readlink(kLink, target.data(), target.size() - 1) < 0) return false;
   const std::string_view mode = target.data();
-  if (mode == "slow" && writing) usleep(50'000);
   if (mode == "stuck" && writing) sleep(8);
   errno = mode == "full" ? ENOSPC : mode == "read-only" ? EROFS : EIO;
   return mode == "failing" || (writing ? mode == "full" || mode == "read-only" : mode == "unreadable");
