@@ -11,6 +11,7 @@ services:
     stop_grace_period: 30s
     environment:
       SDPROXY_ADMIN_LISTEN: 127.0.0.1:9328
+      SDPROXY_CACHE_DISK_PATH: /var/cache/sdproxy
     ulimits:
       memlock: -1
       nofile: 1048576
@@ -18,6 +19,7 @@ services:
     # devices: [/dev/infiniband]
     volumes:
       - ./sdproxy.toml:/etc/sdproxy/sdproxy.toml:ro
+      - cache:/var/cache/sdproxy
 
   prometheus:
     image: prom/prometheus
@@ -36,3 +38,6 @@ services:
     volumes:
       - ./grafana/datasource.yml:/etc/grafana/provisioning/datasources/prometheus.yml:ro
       - ./grafana/dashboard.json:/etc/grafana/dashboard.json:ro
+
+volumes:
+  cache:

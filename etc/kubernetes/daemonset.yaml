@@ -16,11 +16,29 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
+      volumes:
+        - {name: cache, hostPath: {path: /var/cache/sdproxy-pod, type: DirectoryOrCreate}}
+      initContainers:
+        # The kubelet makes a host path for root alone.
+        - name: own-cache
+          image: sdproxy:0.1.0
+          command: [chown, "65532:65532", /var/cache/sdproxy]
+          volumeMounts:
+            - {name: cache, mountPath: /var/cache/sdproxy}
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL], add: [CHOWN]}
       containers:
         - name: sdproxy
           image: sdproxy:0.1.0
           env:
             - {name: SDPROXY_SERVER_WORKERS, value: "2"}
+            - {name: SDPROXY_CACHE_DISK_PATH, value: /var/cache/sdproxy}
+            - {name: SDPROXY_CACHE_DISK_BYTES_MAX, value: 50GiB}
+          volumeMounts:
+            - {name: cache, mountPath: /var/cache/sdproxy}
           ports:
             - {name: proxy, containerPort: 3128}
             - {name: admin, containerPort: 9328}

@@ -33,3 +33,13 @@ groups:
       - alert: SdproxyReloadRejected
         expr: increase(sdproxy_config_reloads_total{result="rejected"}[15m]) > 0
         annotations: {summary: The config on disk is bad and the old one is still in force.}
+      - alert: SdproxyDiskDown
+        expr: sdproxy_cache_disk_up == 0
+        for: 5m
+        annotations: {summary: The disk cache stores nothing and traffic passes through. The log says why.}
+      - alert: SdproxyDiskErrors
+        expr: increase(sdproxy_cache_disk_errors_total[15m]) > 0
+        annotations: {summary: The disk cache has met errors or damage. Run sdproxy cache verify.}
+      - alert: SdproxyDiskTooSmall
+        expr: increase(sdproxy_cache_disk_evictions_total[10m]) > sdproxy_cache_disk_objects
+        annotations: {summary: Objects last under ten minutes on the disk. Raise cache.disk_bytes_max.}

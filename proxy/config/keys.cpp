@@ -97,6 +97,8 @@ std::vector<Key> make_keys() {
   constexpr auto reload = Key::OnReload;
   constexpr auto restart = Key::OnRestart;
   const sdp::Settings tuned;
+  // For a package's service, whose choice must give way to the config file's.
+  const char* default_disk_path = std::getenv("SDPROXY_DEFAULT_DISK_PATH");
   // clang-format off
   return {
     {"server.listen", restart, R"(["0.0.0.0:3128"])", read_listen},
@@ -146,7 +148,7 @@ std::vector<Key> make_keys() {
     {"cache.enabled", reload, "true", [](V v, C c) { c.cache.enabled = v.flag(); }},
     {"cache.memory_bytes_max", reload, R"("256MiB")", [](V v, C c) { c.cache.memory_bytes_max = v.size(0, kSizeMax); }},
     {"cache.object_bytes_max", reload, R"("128MiB")", [](V v, C c) { c.cache.object_bytes_max = v.size(0, kSizeMax); }},
-    {"cache.disk_path", restart, "", read_disk_path},
+    {"cache.disk_path", restart, default_disk_path != nullptr ? default_disk_path : "", read_disk_path},
     {"cache.disk_bytes_max", reload, "", [](V v, C c) { c.cache.disk_bytes_max = v.size(kMiB, kSizeMax << 10); }},
     {"cache.fill_connections_max", reload, "8", [](V v, C c) { c.cache.fill_connections_max = v.number(1, 64); }},
     {"cache.fill_stall_timeout_ms", reload, "5000", [](V v, C c) { c.cache.fill_stall_timeout = duration(v); }},

@@ -3,6 +3,7 @@
 
 #include "proxy/cache/conditional.hpp"
 #include "proxy/cache/entry.hpp"
+#include "proxy/cache/version.hpp"
 #include "proxy/http/chunked.hpp"
 #include "sdp/base/invariant.hpp"
 
@@ -36,10 +37,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   input.remove_prefix(response.gather(input));
   if (!response.complete() || response.parse(request.is_head())) return 0;
   check_rewritten(response);
+  if (const auto part = cache::part_of(response); part && response.status == 206)
+    SDP_INVARIANT(part->first < part->end && part->end <= part->length);
   const auto asked = cache::Directives::of(request);
   if (cache::is_storable(request, asked, response)) {
     const cache::Entry entry(request, response, {1'700'000'000'000, 1'700'000'000'000}, "fuzz");
     SDP_INVARIANT(entry.matches(request));
+    SDP_INVARIANT(cache::Entry(entry.saved()).matches(request));
     static_cast<void>(entry.use_for(asked, 1'700'000'009'000));
     cache::is_not_modified(request, entry.response);
     const cache::Slice slice = cache::select_range(request, entry.response, 100);

@@ -50,12 +50,22 @@ def test_the_effective_config_loads_again_and_the_sources_have_an_order(tmp):
     ("[[access.rules]]\naction = 'deny'\ndomains_file = 'bad.toml'", "bad.toml:1: the line is not a domain"),
     ("access.password_file = 'missing'", "missing: No such file"),
     ("upstream.routes = [{ parents = ['x'] }]", 'no parent is named "x"'),
+    ("[[cache.rules]]\nstore = false\nurl_pattern = '(a'", ":3: cache.rules.url_pattern: is not an RE2 pattern"),
+    ("[[cache.rules]]\ndomains = ['a']", ":1: cache.rules: needs the key store or lifetime_ms"),
+    ("[[cache.rules]]\nstore = false\nlifetime_ms = 1", ":3: cache.rules.lifetime_ms: has no effect beside store = false"),
 ])
 def test_a_bad_config_names_file_line_and_key(tmp, text, message):
     (tmp / "bad.toml").write_text(text)
     for command in [["check"], []]:
         error = run(SDPROXY, *command, "--config", tmp / "bad.toml", status=2).stderr
         assert error.startswith(f"sdproxy: {tmp}/bad.toml:") and message in error
+
+
+def test_a_services_disk_path_gives_way_to_the_config_file(tmp):
+    (tmp / "a.toml").write_text("cache.disk_path = 'off'")
+    service = {"SDPROXY_DEFAULT_DISK_PATH": "/var/cache/x"}
+    assert 'disk_path = "/var/cache/x"' in run(SDPROXY, "check", env=service).stdout
+    assert 'disk_path = "off"' in run(SDPROXY, "check", "--config", tmp / "a.toml", env=service).stdout
 
 
 def test_check_shows_no_password():

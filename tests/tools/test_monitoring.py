@@ -14,8 +14,8 @@ from support.load import ab, hold
 pytestmark = [pytest.mark.local, pytest.mark.unsanitized]
 
 
-def test_every_dashboard_query_has_data_in_a_real_prometheus(start_proxy, nginx, tmp):
-    proxy, port = start_proxy(), free_port()
+def test_every_dashboard_query_has_data_in_a_real_prometheus(start_with_disk, nginx, tmp):
+    proxy, port = start_with_disk(), free_port()
     hold(proxy, 10)
     config = (ROOT / "etc/prometheus/prometheus.yml").read_text().replace("9328", str(proxy.admin_port)).replace("15s", "1s")
     (tmp / "prometheus.yml").write_text(config.replace("alerts.yml", str(ROOT / "etc/prometheus/alerts.yml")))
@@ -50,6 +50,9 @@ GOING_BAD = {
     "SdproxyParentDown": ({"sdproxy_parent_up": "1x9 0x20"}, {}),
     "SdproxyLogDropping": ({"sdproxy_access_log_dropped_lines_total": "0x9 1+1x20"}, {}),
     "SdproxyReloadRejected": ({'sdproxy_config_reloads_total{result="rejected"}': "0x14 1x15"}, {"result": "rejected"}),
+    "SdproxyDiskDown": ({"sdproxy_cache_disk_up": "1x9 0x20"}, {}),
+    "SdproxyDiskErrors": ({"sdproxy_cache_disk_errors_total": "0x14 1x15"}, {}),
+    "SdproxyDiskTooSmall": ({"sdproxy_cache_disk_evictions_total": "0+1x9 10+50x20", "sdproxy_cache_disk_objects": "100x30"}, {}),
 }
 
 
@@ -83,7 +86,7 @@ def test_the_manifests_set_only_variables_that_we_accept():
     environments.append(yaml.safe_load((ROOT / "etc/compose.yaml").read_text())["services"]["sdproxy"]["environment"])
     for name, value in (pair for environment in environments for pair in environment.items()):
         assert value in run(RELEASE / "bin/sdproxy", "check", env={name: value}).stdout
-        assert name in run(RELEASE / "bin/sdproxy", "check", env={name: "not valid"}, status=2).stderr
+        assert name in run(RELEASE / "bin/sdproxy", "check", env={name: ""}, status=2).stderr
 
 
 def test_the_installed_copy_works_and_builds_the_example(tmp):

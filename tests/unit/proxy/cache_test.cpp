@@ -1,7 +1,9 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include "proxy/cache/claim.hpp"
 #include "proxy/cache/store.hpp"
+#include "proxy/cache/version.hpp"
 #include "tests/unit/proxy/fixtures.hpp"
 
 namespace proxy {
@@ -31,6 +33,54 @@ TEST(Eviction, FreesEnoughOrNothingAndSparesWhatIsHotOrInUse) {
         }
         RC_ASSERT((needed <= to_be_had ? freed >= needed : freed == 0));
       }));
+}
+
+TEST(Segments, NeverOverlapAndKeepTheBytesThatCameFirst) {
+  EXPECT_TRUE(rc::check([](const std::vector<std::pair<std::uint8_t, std::uint8_t>>& runs) {
+    cache::Segments segments;
+    std::array<std::uint64_t, 300> owners{};
+    std::uint64_t owner = 0;
+    for (const auto& [first, count] : runs) {
+      const std::uint64_t end = first + 1 + (count % 40);
+      std::uint64_t reached = first;
+      for (++owner; reached < end && owners.at(reached) == 0;) owners.at(reached++) = owner;
+      RC_ASSERT(segments.put({.first = first, .end = end, .checksum = owner}) == reached);
+    }
+    RC_ASSERT(segments.bytes() == owners.size() - std::ranges::count(owners, 0));
+    for (std::size_t at = 0; at < owners.size(); ++at) {
+      RC_ASSERT((segments.at(at) != nullptr ? segments.at(at)->checksum : 0) == owners.at(at));
+      const std::uint64_t gap = std::find(owners.begin() + at, owners.end(), 0) - owners.begin();
+      RC_ASSERT(segments.next_gap(at, owners.size()) == gap);
+    }
+  }));
+}
+
+TEST(Claims, MakeNearReadersWaitAndLeaveFarOnesToFetch) {
+  constexpr std::uint64_t kMiB = 1 << 20;
+  const auto body = std::make_shared<cache::Body>(100 * kMiB, "\"1\"");
+  cache::Claim first(body);
+  cache::Claim second(body);
+  cache::Claim third(body);
+  first.take(0, 100 * kMiB);
+  EXPECT_FALSE(second.take_gap_at(1000, 100 * kMiB));
+  EXPECT_TRUE(second.take_gap_at(6 * kMiB, 100 * kMiB));
+  EXPECT_TRUE(third.take_next_gap(0, 100 * kMiB));
+  EXPECT_EQ(std::pair(third.position(), third.reach()), std::pair(4 * kMiB, 6 * kMiB));
+}
+
+TEST(Version, OnlyAStrongValidatorCounts) {
+  const auto validator = [](Bytes fields) {
+    http::Response response;
+    response.gather(http::join("HTTP/1.1 200 OK\r\nDate: Sun, 06 Nov 1994 08:49:37 GMT\r\n", fields, "\r\n\r\n"));
+    EXPECT_FALSE(response.parse(false));
+    return std::string(cache::strong_validator(response));
+  };
+  const std::string earlier = "Last-Modified: Sun, 06 Nov 1994 08:49:36 GMT";
+  EXPECT_EQ(validator("ETag: \"a\""), "\"a\"");
+  EXPECT_EQ(validator(earlier), earlier.substr(15));
+  for (const std::string& weak : {earlier + "\r\nETag: W/\"a\"", earlier + "\r\nContent-Encoding: gzip", std::string("ETag: a"),
+                                  std::string("Last-Modified: Sun, 06 Nov 1994 08:49:37 GMT")})
+    EXPECT_EQ(validator(weak), "") << weak;
 }
 
 using Fills = InLoop;
