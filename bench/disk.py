@@ -110,7 +110,7 @@ def small_hits(one: Contender, origin: Any, core: int, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=7, help="the large row runs three times as many, since single hits differ threefold")
     parser.add_argument("--rows", nargs="+", choices=["large", "small"], default=["large", "small"])
     parser.add_argument("--peers", nargs="+", choices=[one.name for one in DISK_PEERS])
     options = parser.parse_args()
@@ -123,7 +123,7 @@ def main() -> None:
         with open(origin.root / "huge", "wb") as huge:
             huge.writelines(os.urandom(GIB // 64) for _ in range(64))
         if "large" in options.rows:
-            large_hits(contenders, origin, proxy_core, options.rounds)
+            large_hits(contenders, origin, proxy_core, 3 * options.rounds)
         for one in contenders if "small" in options.rows else []:
             small_hits(one, origin, proxy_core, options.rounds)
 

@@ -82,17 +82,20 @@ def test_small_objects_that_memory_has_dropped_come_back_from_the_disk(start_wit
     assert len(files.requests) == 60 and proxy.metric("cache_evictions_total") > 0
 
 
+@pytest.mark.local
 def test_the_limit_holds_and_large_objects_do_not_flush_small_hot_ones(start_with_disk, files, tmp):
-    proxy = start_with_disk("cache.disk_bytes_max = '8MiB'")
-    for name, size in {"hot": 200_000, "too-large": 9 * MIB, **{f"{number}": 3 * MIB for number in range(4)}}.items():
+    proxy = start_with_disk("cache.disk_bytes_max = '24MiB'")
+    for name, size in {"hot": 200_000, "too-large": 25 * MIB, **{f"{number}": 9 * MIB for number in range(4)}}.items():
         files.add(name, size)
     for name in ["hot", "hot", "0", "0", "1", "1", "2", "2", "too-large", "3"]:
         fetch(proxy, files, name)
+        # A client can have its bytes before the disk does.
+        eventually(lambda: name == "too-large" or (files.url(name), files.files[name].size) in [(row["url"], row["bytes"]) for row in proxy.listed()])
     eventually(lambda: {row["url"] for row in proxy.listed() if row["tier"] == "disk"} == {files.url(name) for name in ["hot", "2", "3"]})
     assert sum(path.stat().st_blocks for path in object_files(tmp)) * 512 <= proxy.metric("cache_disk_bytes") + 3 * MIB
-    assert proxy.metric("cache_disk_bytes") <= 8 * MIB and proxy.metric("cache_disk_evictions_total") == 2
-    proxy.reload(proxy.file.read_text().replace("8MiB", "4MiB"))
-    eventually(lambda: proxy.metric("cache_disk_bytes") <= proxy.metric("cache_disk_limit_bytes") == 4 * MIB)
+    assert proxy.metric("cache_disk_bytes") <= 24 * MIB and proxy.metric("cache_disk_evictions_total") == 2
+    proxy.reload(proxy.file.read_text().replace("24MiB", "12MiB"))
+    eventually(lambda: proxy.metric("cache_disk_bytes") <= proxy.metric("cache_disk_limit_bytes") == 12 * MIB)
     assert len(object_files(tmp)) == 2
 
 

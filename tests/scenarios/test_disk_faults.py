@@ -88,6 +88,7 @@ def test_damaged_extents_are_fetched_again(start_with_disk, files, tmp, damage, 
     fetch(proxy, files, "a")
     assert files.sent == pytest.approx({"flipped": 4, "cut": 5, "deleted": 6}[damage] * MIB, abs=5)
     assert proxy.metric("cache_disk_errors_total", kind="damage") > 0 and proxy.log().count("has lost bytes") == 1
+    fetch(proxy, files, "a")  # The first may have had the start of a cut extent before the cut was seen.
     assert fetch(proxy, files, "a")["X-Cache"] == "HIT"
 
 
