@@ -64,6 +64,7 @@ inline constexpr Metric
     kDiskEvictions{"sdproxy_cache_disk_evictions_total", Type::Counter, {}, "Objects evicted from the disk to make room."},
     kDiskErrors{"sdproxy_cache_disk_errors_total", Type::Counter, {"kind"}, "Failed writes and reads, damaged data, and failures of the index."},
     kUpstreamConnects{"sdproxy_upstream_connections_total", Type::Counter, {"result"}, "Upstream connections opened, reused or failed."},
+    kHandshakes{"sdproxy_tls_handshakes_total", Type::Counter, {"side", "result"}, "TLS handshakes with an origin or a client: full, resumed or failed."},
     kUpstreamIdle{"sdproxy_upstream_idle_connections", Type::Gauge, {}, "Upstream connections in the pool."},
     kUpstreamRetries{"sdproxy_upstream_retries_total", Type::Counter, {}, "Requests sent again after a dead connection or parent."},
     kParentUp{"sdproxy_parent_up", Type::Gauge, {"parent"}, "0 while a parent is passed over after a failure."},

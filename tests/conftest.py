@@ -8,11 +8,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support.env import HOST, IN_GUEST, IWARP, SANITIZED, SHARED_LINKS, TRANSPORT, free_port
+from support.env import BUILD, HOST, IN_GUEST, IWARP, SANITIZED, SHARED_LINKS, TRANSPORT, free_port, run
 from support.files import FileOrigin
 from support.nginx import Nginx
 from support.origin import Origin
 from support.proxy import Proxy
+from support.web import Web, reach_config
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 # Programs that the tests start get the library only where a test says so.
@@ -65,6 +66,28 @@ def files():
 def start_with_disk(tmp, start_proxy):
     """Each proxy that this starts has the same directory."""
     return lambda config="", **options: start_proxy(f"cache.disk_path = '{tmp}/cache'\n{config}", **options)
+
+
+@pytest.fixture
+def web():
+    with Web() as started:
+        yield started
+
+
+@pytest.fixture
+def start_with_sites(tmp, start_proxy):
+    """A proxy with a CA, which reaches the `web` origins. `config` ends with its [[sites]]."""
+
+    def start(config="[[sites]]\nhosts = ['files.test', 'other.test', '.cdn.test']\nsignature_parameters = ['sig', 'exp', 'range']", **options):
+        config = f"{reach_config()}https.ca_path = '{tmp}/ca'\n{config}"
+        if not (tmp / "ca").exists():
+            (tmp / "sites.toml").write_text(config)
+            run(BUILD / "bin/sdproxy", "ca", "init", "--config", tmp / "sites.toml")
+        started = start_proxy(config, **options)
+        started.ca = tmp / "ca"
+        return started
+
+    return start
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 #include "proxy/cli/commands.hpp"
 #include "proxy/io/channel.hpp"
+#include "proxy/server/tls_files.hpp"
 
 namespace proxy::cli {
 namespace {
@@ -18,6 +19,7 @@ void print_row(Bytes what, std::size_t bytes, const std::string& how) {
 }  // namespace
 
 int check(const Config& config) {
+  TlsFiles::load(config);
   const auto& sdp = config.sdp;
   const std::size_t reserved =
       sdp::Stream::ring_bytes(sdp.ring_min, sdp.buffer_bytes) + Channel::kReservedBytes;

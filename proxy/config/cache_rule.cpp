@@ -19,7 +19,7 @@ const CacheRule& rule_for(std::span<const CacheRule> rules, const http::Url& url
   for (const CacheRule& rule : rules) {
     if (rule.domains && !rule.domains->contains(url.host)) continue;
     if (!rule.url_pattern) return rule;
-    if (as_written.empty()) http::append(as_written, "http://", url.authority, url.path);
+    if (as_written.empty()) http::append(as_written, url.scheme(), url.authority, url.path);
     if (re2::RE2::PartialMatch(as_written, *rule.url_pattern)) return rule;
   }
   static const CacheRule none;

@@ -101,6 +101,10 @@ struct Config {
     }
   } cache;
 
+  struct Https {
+    std::string trust_file;  // Empty for none.
+  } https;
+
   struct Log {
     std::string level;
     std::string access;  // Empty for none, "stdout", or an absolute path.

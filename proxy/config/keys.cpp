@@ -91,6 +91,11 @@ void read_disk_path(const Value& value, Config& config) {
     config.cache.disk_path = std::filesystem::absolute(value.path());
 }
 
+std::string file_path(const Value& value) {
+  if (value.text().empty()) value.reject("must be a path");
+  return std::filesystem::absolute(value.path()).lexically_normal();
+}
+
 std::vector<Key> make_keys() {
   using V = const Value&;
   using C = Config&;
@@ -153,6 +158,7 @@ std::vector<Key> make_keys() {
     {"cache.fill_connections_max", reload, "8", [](V v, C c) { c.cache.fill_connections_max = v.number(1, 64); }},
     {"cache.fill_stall_timeout_ms", reload, "5000", [](V v, C c) { c.cache.fill_stall_timeout = duration(v); }},
     {"cache.rules", reload, "[]", read_cache_rules},
+    {"https.trust_file", reload, "", [](V v, C c) { c.https.trust_file = file_path(v); }},
     {"log.level", reload, R"("info")", [](V v, C c) { c.log.level = kLevels[v.choice(kLevels)]; }},
     {"log.access", reload, R"("off")", read_access_log},
     {"log.format", reload, R"("squid")", [](V v, C c) { assign(c.log.format, v.choice(kFormats)); }},

@@ -94,7 +94,7 @@ Task<Result<>> Exchange::respond() {
 // What an origin sends on such a connection is for this client alone, though no field says so.
 bool Exchange::is_logged_in_at_origin() const {
   const upstream::ConnectionPtr& own = *client_.own_connection;
-  return request_.logs_in_connection() || (own && own->logged_in_at == request_.url.endpoint);
+  return request_.logs_in_connection() || (own && own->logged_in_at == request_.url.origin);
 }
 
 // Closing on unread input would reset the connection, and could take our reply with it.
@@ -135,6 +135,7 @@ void Exchange::report(bool whole, bool denied) {
     record.via_parent = trail_.fetch.via_parent;
     record.upstream = trail_.fetch.upstream;
     record.method = request_.method;
+    record.scheme = request_.url.scheme();
     record.authority = request_.url.authority;
     record.path = request_.url.path;
     record.user = caller_.user();

@@ -92,6 +92,10 @@ Fetched store(const Context& context, const Miss& miss, upstream::FetchPtr fetch
   if (request.is_head() || !cache::is_storable(request, miss.asked, response))
     return pass_on(is_passing_trouble(response.status) ? Outcome::FailedForNow : Outcome::NotShareable);
 
+  // Anyone on the path can forge the close that ends such a body.
+  if (request.url.secure && response.framing.kind == http::Framing::UntilClose)
+    return pass_on(Outcome::NotShareable);
+
   cache::Store& cache = context.services.cache;
   const cache::Part part = cache::part_of(response).value_or(cache::Part{});
   std::shared_ptr<cache::Body> body = body_to_join(context, response);

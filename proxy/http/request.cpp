@@ -24,7 +24,7 @@ const char* problem_with(LineEnds ends) {
 
 void Request::clear() {
   Head::clear();
-  method = target = url.host = url.dns_name = url.endpoint = url.path = url.authority = {};
+  method = target = url.origin = url.host = url.dns_name = url.endpoint = url.path = url.authority = {};
   url.key.clear();
   forwarded_for.clear();
 }

@@ -5,8 +5,6 @@
 namespace proxy::http {
 namespace {
 
-constexpr Bytes kScheme = "http://";
-
 Failure wrong_scheme(Bytes target) {
   const auto end = target.find("://");
   if (target.starts_with('/') || end == Bytes::npos) {
@@ -14,31 +12,29 @@ Failure wrong_scheme(Bytes target) {
         "this is a forward proxy: the request needs a whole URL such as http://host/path, not " +
         excerpt(target));
   }
-  if (equals_ignoring_case(target.substr(0, end), "https")) {
-    return bad_request(
-        "an https:// URL must be fetched through a CONNECT tunnel, not sent to the proxy as it is");
-  }
   return bad_request("the scheme " + excerpt(target.substr(0, end)) +
-                     " is not supported: use http://, or a CONNECT tunnel");
+                     " is not supported: use http://, https://, or a CONNECT tunnel");
 }
 
 }  // namespace
 
 std::optional<Failure> Url::parse_absolute(Bytes target) {
-  if (!target.starts_with(kScheme) && !equals_ignoring_case(target.substr(0, kScheme.size()), kScheme))
+  secure = target.size() > 4 && to_lower(target[4]) == 's';
+  if (!target.starts_with(scheme()) && !equals_ignoring_case(target.substr(0, scheme().size()), scheme()))
     return wrong_scheme(target);
-  Bytes rest = target.substr(kScheme.size());
+  Bytes rest = target.substr(scheme().size());
   rest = rest.substr(0, rest.find('#'));
   const Bytes written(rest.begin(), std::ranges::find_if(rest, [](char c) { return c == '/' || c == '?'; }));
   rest.remove_prefix(written.size());
   if (written.ends_with(':') && rest.starts_with("//"))
     return bad_request("the URL has its scheme twice: " + excerpt(target));
-  if (auto failure = assign(written, rest, 80)) return failure;
+  if (auto failure = assign(written, rest, secure ? 443 : 80)) return failure;
   has_path = !rest.empty();
   return std::nullopt;
 }
 
 std::optional<Failure> Url::parse_authority(Bytes target) {
+  secure = false;
   if (auto failure = assign(target, {}, 0)) return failure;
   path = {};
   return std::nullopt;
@@ -68,18 +64,19 @@ std::optional<Failure> Url::assign(Bytes written, Bytes rest, std::uint16_t defa
     if (literal) name = bare;
   }
 
-  key.assign(kScheme).append(name);
-  std::transform(key.begin() + kScheme.size(), key.end(), key.begin() + kScheme.size(), to_lower);
+  const std::size_t name_at = scheme().size();
+  key.assign(scheme()).append(name);
+  std::ranges::transform(Bytes(key).substr(name_at), &key[name_at], to_lower);
   append(key, ":", port);
   const std::size_t path_at = key.size();
   if (!rest.starts_with('/')) key += '/';
   key.append(rest);
 
   const Bytes all = key;
-  dns_name =
-      bracketed ? all.substr(kScheme.size() + 1, name.size() - 2) : all.substr(kScheme.size(), name.size());
+  dns_name = bracketed ? all.substr(name_at + 1, name.size() - 2) : all.substr(name_at, name.size());
   host = dns_name.substr(0, dns_name.size() - (dns_name.ends_with('.') ? 1 : 0));
-  endpoint = all.substr(kScheme.size(), path_at - kScheme.size());
+  origin = all.substr(0, path_at);
+  endpoint = origin.substr(name_at);
   path = all.substr(path_at);
   authority = port == default_port ? endpoint.substr(0, name.size()) : endpoint;
   return std::nullopt;

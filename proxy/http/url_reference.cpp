@@ -36,7 +36,7 @@ std::string Url::resolve(Bytes reference) const {
 std::string Url::same_origin_key(Bytes reference) const {
   Url target;
   const bool valid = !target.parse_absolute(resolve(reference));
-  return valid && target.endpoint == endpoint ? target.key : "";
+  return valid && target.origin == origin ? target.key : "";
 }
 
 }  // namespace proxy::http

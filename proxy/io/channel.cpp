@@ -33,7 +33,7 @@ bool Channel::flush_unsent() {
     if (written == 0) return false;
     unsent_.consume(loop_.engine().chunks(), written);
   }
-  return true;
+  return flush_below();
 }
 
 }  // namespace proxy

@@ -49,7 +49,7 @@ class Channel : Pinned {
   // Sends all of `head` in that way, and as much of `body` as fits now. Returns how much that was.
   std::size_t offer(Bytes head, Bytes body);
   // True when nothing is left to send.
-  bool flush() { return unsent_.empty() || flush_unsent(); }
+  bool flush() { return (unsent_.empty() && !holds_output_below_) || flush_unsent(); }
   // Takes what fits, and keeps nothing. Only after flush() has succeeded.
   virtual std::size_t write(Pieces pieces) = 0;
   // The next write is the last before the close, so the two may leave together.
@@ -103,11 +103,17 @@ class Channel : Pinned {
     if (actor != nullptr) actor->wake();
   }
 
+  // For a channel on top of another, which may hold what write() has taken.
+  virtual bool flush_below() { return true; }
+
   Loop& loop_;
 
  private:
   bool flush_unsent();
   sdp::ByteQueue unsent_;
+
+ protected:
+  bool holds_output_below_ = false;  // Last, so that a subclass can use its padding.
 };
 
 }  // namespace proxy

@@ -21,7 +21,7 @@ std::string url_of(const Record& record, bool with_query) {
   if (record.authority.empty()) return "error:invalid-request";
   if (record.method == "CONNECT") return word(record.authority);
   const auto query = with_query ? Bytes::npos : record.path.find('?');
-  return word(http::join("http://", record.authority,
+  return word(http::join(record.scheme, record.authority,
                          query == Bytes::npos ? record.path : record.path.substr(0, query + 1)));
 }
 

@@ -26,6 +26,7 @@ struct Record {
   bool via_parent = false;
   std::optional<Address> upstream;
   Bytes method;
+  Bytes scheme = "http://";
   Bytes authority;  // Empty if the URL could not be read: it might hold a password.
   Bytes path;
   Bytes user;

@@ -23,6 +23,12 @@ void add_transport(Bytes name, const Counters::ByTransport& totals, Scrape& scra
   }
 }
 
+void add_handshakes(Bytes side, const tls::HandshakeCounts& counts, Scrape& scrape) {
+  scrape.add(kHandshakes, {side, "full"}, counts.full);
+  scrape.add(kHandshakes, {side, "resumed"}, counts.resumed);
+  scrape.add(kHandshakes, {side, "failed"}, counts.failed);
+}
+
 void add_engine(sdp::Engine& engine, Scrape& scrape) {
   const sdp::Usage usage = engine.usage();
   for (const Transport transport : {Transport::Verbs, Transport::Local})
@@ -71,6 +77,7 @@ void add_counters(Worker& worker, Scrape& scrape) {
   scrape.add(kUpstreamConnects, {"reused"}, fetches.reused);
   scrape.add(kUpstreamConnects, {"failed"}, fetches.failed);
   scrape.add(kUpstreamRetries, {}, fetches.retries);
+  add_handshakes("origin", fetches.handshakes, scrape);
   scrape.add(kUpstreamIdle, {}, worker.upstream.pool.size());
   scrape.add(kDnsQueries, {}, worker.upstream.resolver.queries());
   add_engine(worker.loop().engine(), scrape);

@@ -20,13 +20,15 @@ void hold_signals(bool held) {
 }
 
 Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
-    : sources_(std::move(sources)), loop_(engine_settings(*config), shared_.budget) {
+    : sources_(std::move(sources)),
+      shared_(config->server.workers),
+      loop_(engine_settings(*config), shared_.budget) {
   keep_resident_memory_near_use();
   if (!config->cache.disk_path.empty())
     shared_.cache.open_disk(config->cache.disk_path, config->cache.disk_bytes_max, log::warning);
   apply(config);
   for (unsigned index = 0; index < config->server.workers; ++index)
-    workers_.push_back(std::make_unique<Worker>(shared_, config, index));
+    workers_.push_back(std::make_unique<Worker>(shared_, config, tls_files_, index));
   listeners_ = std::make_unique<Listeners>(loop_, *config, workers_);
 }
 
@@ -36,6 +38,7 @@ Server::~Server() {
   for (const auto& worker : workers_) worker->loop().stop();
   for (std::thread& thread : threads_) thread.join();
   shared_.passwords.stop();
+  shared_.handshaker.stop();
   // All before any is destroyed, because ending a fetch signals the workers that wait for it.
   for (const auto& worker : workers_) worker->close_all();
   if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.stop();
@@ -50,13 +53,16 @@ void Server::keep_resident_memory_near_use() {
 }
 
 void Server::apply(const std::shared_ptr<const Config>& config) {
-  shared_.access_log.open(config->log.access);  // The one step that can fail comes first.
+  // The steps that can fail come first.
+  TlsFiles tls_files = TlsFiles::load(*config);
+  shared_.access_log.open(config->log.access);
+  tls_files_ = std::move(tls_files);
   log::set_level(config->log.level);
   shared_.budget.set_limit(config->sdp.memory_bytes_max);
   shared_.cache.set_limit(config->cache.memory_limit());
   if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.set_limit(config->cache.disk_bytes_max);
   config_ = config;
-  on_each_worker([&config](Worker& worker) { worker.reconfigure(config); });
+  on_each_worker([this](Worker& worker) { worker.reconfigure(config_, tls_files_); });
 }
 
 void Server::run() {

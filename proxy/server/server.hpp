@@ -7,6 +7,7 @@
 #include "proxy/server/listeners.hpp"
 #include "proxy/server/report.hpp"
 #include "proxy/server/shared.hpp"
+#include "proxy/server/tls_files.hpp"
 
 namespace proxy {
 
@@ -39,6 +40,7 @@ class Server final : public admin::Subject, Pinned {
 
   ConfigSources sources_;
   std::shared_ptr<const Config> config_;
+  TlsFiles tls_files_;
   Shared shared_;
   Loop loop_;
   std::vector<std::unique_ptr<Worker>> workers_;

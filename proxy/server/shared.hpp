@@ -4,11 +4,15 @@
 #include "proxy/cache/store.hpp"
 #include "proxy/log/access_log.hpp"
 #include "proxy/server/admission.hpp"
+#include "proxy/tls/handshake.hpp"
 
 namespace proxy {
 
 // All that the workers have in common. Each member's header says why it must be shared.
 struct Shared {
+  explicit Shared(unsigned workers) : handshaker(workers) {}
+
+  tls::Handshaker handshaker;
   sdp::Budget budget;
   Admission admission{budget};
   cache::Store cache;

@@ -22,15 +22,16 @@ sdp::Settings engine_settings(const Config& config) {
   return settings;
 }
 
-Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, unsigned index)
+Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, const TlsFiles& tls_files,
+               unsigned index)
     : loop_(engine_settings(*config), common.budget, config->sdp.busy_poll, true),
       config_(config),
       shared(common),
       logins(loop_, common.passwords),
-      upstream(loop_, jobs, config_, common.out_of_descriptors),
+      upstream(loop_, jobs, config_, common.out_of_descriptors, common.handshaker),
       services{loop_, jobs, config_, common.cache, logins, upstream},
       last_id_(index) {
-  reconfigure(config);
+  reconfigure(config, tls_files);
 }
 
 Worker::~Worker() { close_all(); }
@@ -45,9 +46,10 @@ void Worker::close_all() {
   submit_log();
 }
 
-void Worker::reconfigure(const std::shared_ptr<const Config>& config) {
+void Worker::reconfigure(const std::shared_ptr<const Config>& config, const TlsFiles& tls_files) {
   // Each request copies this pointer, so its count is the worker's own and no other core's.
   config_ = {std::make_shared<std::shared_ptr<const Config>>(config), config.get()};
+  upstream.trust = tls_files.trust;
   logins.forget();
   loop_.coalescer().set_pause(config->server.coalesce);
   loop_.engine().retune(config->sdp);

@@ -7,6 +7,7 @@
 #include "proxy/server/counters.hpp"
 #include "proxy/server/shared.hpp"
 #include "proxy/server/tcp_listener.hpp"
+#include "proxy/server/tls_files.hpp"
 
 namespace proxy {
 
@@ -18,12 +19,13 @@ class Worker final : public sdp::Acceptor, Pinned {
   std::shared_ptr<const Config> config_;
 
  public:
-  Worker(Shared& common, const std::shared_ptr<const Config>& config, unsigned index);
+  Worker(Shared& common, const std::shared_ptr<const Config>& config, const TlsFiles& tls_files,
+         unsigned index);
   ~Worker();
 
   Loop& loop() { return loop_; }
   [[nodiscard]] const Config& config() const { return *config_; }
-  void reconfigure(const std::shared_ptr<const Config>& config);
+  void reconfigure(const std::shared_ptr<const Config>& config, const TlsFiles& tls_files);
 
   void listen(sdp::UniqueFd socket);
   void accept(sdp::UniqueFd socket, const Address& peer);

@@ -3,13 +3,10 @@
 #include <cstring>
 
 #include "proxy/upstream/race.hpp"
+#include "proxy/upstream/secure.hpp"
 
 namespace proxy::upstream {
 namespace {
-
-Bytes pool_key_of(const http::Url& url, const Parent* parent) {
-  return parent != nullptr ? Bytes(parent->pool_key) : url.endpoint;
-}
 
 http::Failure failure_to_connect(Services& services, Bytes endpoint, int error) {
   std::string cause = http::join("cannot connect to ", endpoint, ": ", std::strerror(error));
@@ -22,6 +19,13 @@ http::Failure failure_to_connect(Services& services, Bytes endpoint, int error) 
 }
 
 }  // namespace
+
+Bytes pool_key_of(const http::Url& url, const Parent* parent, std::string& room) {
+  if (parent == nullptr) return url.secure ? url.origin : url.endpoint;
+  if (!url.secure) return parent->pool_key;
+  room = http::join(url.origin, " through ", parent->pool_key);
+  return room;
+}
 
 Task<const Route*> choose_route(Job& job, Services& services, const Config& config,
                                 const access::Caller& caller) {
@@ -41,7 +45,10 @@ Task<const Route*> choose_route(Job& job, Services& services, const Config& conf
 
 ConnectionPtr take_pooled(Job& job, Services& services, const Config& config, const access::Caller& caller,
                           const Parent* parent) {
-  ConnectionPtr pooled = services.pool.take(pool_key_of(caller.request->url, parent), job);
+  std::string room;
+  const Bytes key = pool_key_of(caller.request->url, parent, room);
+  ConnectionPtr pooled = services.pool.take(key, job);
+  while (pooled && pooled->trust && pooled->trust != services.trust) pooled = services.pool.take(key, job);
   if (!pooled) return nullptr;
   if (parent == nullptr && !caller.may_reach(pooled->destination)) {
     services.pool.give(std::move(pooled), config.upstream);
@@ -65,12 +72,20 @@ Task<Result<ConnectionPtr>> connect(Job& job, Services& services, const Config& 
     const Result<> permitted = caller.keep_permitted(resolved->addresses, resolved->full_name);
     if (!permitted) co_return permitted.error();
   }
-  const Race race{*resolved, pool_key_of(url, parent), parent != nullptr && parent->sdp,
+  std::string room;
+  const Race race{*resolved, pool_key_of(url, parent, room), parent != nullptr && parent->sdp,
                   job.loop().now() + config.upstream.connect_timeout, watch};
   RaceResult result = co_await connect_to_any(job, services.pool, race);
+  if (result.winner && url.secure) {
+    const SecureOrder order{config, url, parent, watch};
+    const Result<> secured = co_await make_secure(job, services, *result.winner, order);
+    services.counters.failed += secured ? 0 : 1;
+    if (!secured) co_return secured.error();
+  }
   ++(result.winner ? services.counters.opened : services.counters.failed);
   if (result.winner) co_return std::move(result.winner);
-  http::Failure failure = failure_to_connect(services, race.pool_key, result.error);
+  http::Failure failure =
+      failure_to_connect(services, parent != nullptr ? Bytes(parent->pool_key) : url.endpoint, result.error);
   if (parent != nullptr && !is_our_own_fault(result.error))
     mark_down(*parent, config, job.loop().now(), failure.cause);
   co_return failure;

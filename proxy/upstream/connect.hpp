@@ -9,6 +9,8 @@ namespace proxy::upstream {
 Task<const Route*> choose_route(Job& job, Services& services, const Config& config,
                                 const access::Caller& caller);
 
+// The same for connections that can stand in for each other. It may be kept in `room`.
+Bytes pool_key_of(const http::Url& url, const Parent* parent, std::string& room);
 // A pooled connection that the caller may use; null if there is none. `parent` is null for the origin itself.
 ConnectionPtr take_pooled(Job& job, Services& services, const Config& config, const access::Caller& caller,
                           const Parent* parent);

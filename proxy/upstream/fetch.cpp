@@ -64,7 +64,8 @@ Fetch::Attempt Fetch::attempt(Job& job, const Order& order, bool fresh) {
     Result<ConnectionPtr> opened = co_await connect(job, services_, *config_, order.caller, parent(), watch);
     if (!opened) {
       const http::Failure failure = opened.error();
-      co_return Setback{failure.status == 503 ? Setback::Final : Setback::NeverTaken, failure};
+      co_return Setback{failure.status == 503 || failure.is_denial() ? Setback::Final : Setback::NeverTaken,
+                        failure};
     }
     connection_ = std::move(*opened);
   }
@@ -78,10 +79,11 @@ Fetch::Attempt Fetch::attempt(Job& job, const Order& order, bool fresh) {
 ConnectionPtr Fetch::take_own_connection(Job& job, const Order& order) {
   const http::Request& request = order.request;
   if (own_connection_ == nullptr || !*own_connection_ ||
-      (*own_connection_)->logged_in_at != request.url.endpoint || request.is_connect())
+      (*own_connection_)->logged_in_at != request.url.origin || request.is_connect())
     return nullptr;
   ConnectionPtr own = std::move(*own_connection_);
-  const bool same_way = own->key == (parent() != nullptr ? Bytes(parent()->pool_key) : request.url.endpoint);
+  std::string room;
+  const bool same_way = own->key == pool_key_of(request.url, parent(), room);
   if (!same_way || own->has_stirred() || (parent() == nullptr && !order.caller.may_reach(own->destination)))
     return nullptr;
   own->channel->actor = &job;
@@ -91,9 +93,9 @@ ConnectionPtr Fetch::take_own_connection(Job& job, const Order& order) {
 }
 
 void Fetch::send_request(Job& job, const Order& order) {
-  if (order.request.logs_in_connection()) connection_->logged_in_at = order.request.url.endpoint;
+  if (order.request.logs_in_connection()) connection_->logged_in_at = order.request.url.origin;
   head_.clear();
-  append_request_head(head_, order, parent(), *config_);
+  append_request_head(head_, order, next_proxy(), *config_);
   requested_ms_ = job.loop().unix_ms();
   if (!is_streamed(order)) return channel().send({head_, small_body_});
   const bool chunked = order.request.framing.kind == http::Framing::Chunked;
@@ -163,7 +165,7 @@ Fetch::Setback Fetch::on_closed(bool heard) {
                         http::join(connection_->key, " closed the connection before it replied")};
   if (connection_->reused && !heard) return {Setback::StaleConnection, std::move(failure)};
   // Over TCP, a parent that is at its limit resets a new connection.
-  if (parent() != nullptr && !heard && channel().read_failed())
+  if (next_proxy() != nullptr && !heard && channel().read_failed())
     mark_down(*parent(), *config_, services_.loop.now(), failure.cause);
   return {Setback::PeerDied, std::move(failure)};
 }
@@ -178,7 +180,7 @@ Result<> Fetch::take_head(const Order& order) {
   if (auto failure = response_.parse(request.is_head())) return std::move(*failure);
   if (response_.status == 101 && !request.wants_upgrade())
     return http::bad_reply("the origin switched protocols unasked");
-  if (response_.status == 407 && parent() != nullptr)
+  if (response_.status == 407 && next_proxy() != nullptr)
     return http::bad_reply("the parent " + parent()->name + " refused our credentials");
   if (response_.is_interim()) {
     if (order.interim != nullptr) order.interim->send_interim(response_);

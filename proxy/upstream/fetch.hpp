@@ -76,6 +76,8 @@ class Fetch final : public BodyReader {
   Setback on_closed(bool heard);
   [[nodiscard]] bool can_resend(const Order& order) const;
   [[nodiscard]] const Parent* parent() const { return parents_.empty() ? nullptr : parents_.front(); }
+  // The parent, unless it only carries our TLS.
+  [[nodiscard]] const Parent* next_proxy() const { return connection_->trust ? nullptr : parent(); }
 
   Services& services_;
   std::shared_ptr<const Config> config_;

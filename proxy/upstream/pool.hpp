@@ -5,6 +5,7 @@
 
 #include "proxy/config/config.hpp"
 #include "proxy/io/channel.hpp"
+#include "proxy/tls/trust.hpp"
 
 namespace proxy::upstream {
 
@@ -22,6 +23,7 @@ class Connection final : public Actor {
   Destination destination;
   std::string key;
   std::string logged_in_at;  // The origin that knows this connection as one client's, as by NTLM.
+  tls::TrustPtr trust;       // What its certificate was checked against, if it is TLS.
   bool reused = false;
   sdp::ListHook key_hook;
   sdp::ListHook age_hook;

@@ -2,6 +2,7 @@
 
 #include "proxy/io/job.hpp"
 #include "proxy/log/log.hpp"
+#include "proxy/tls/handshake.hpp"
 #include "proxy/upstream/pool.hpp"
 #include "proxy/upstream/resolver.hpp"
 
@@ -13,7 +14,7 @@ class Fetch;
 class Services : Pinned {
  public:
   Services(Loop& own_loop, JobList& own_jobs, const std::shared_ptr<const Config>& current,
-           log::Throttle& throttle);
+           log::Throttle& throttle, tls::Handshaker& common_handshaker);
   ~Services();
 
   struct Counters {
@@ -21,12 +22,15 @@ class Services : Pinned {
     std::uint64_t reused = 0;
     std::uint64_t failed = 0;
     std::uint64_t retries = 0;
+    tls::HandshakeCounts handshakes;
   };
 
   Loop& loop;
   JobList& jobs;
   const std::shared_ptr<const Config>& config;  // Changes at a reload.
   log::Throttle& out_of_descriptors;
+  tls::Handshaker& handshaker;
+  tls::TrustPtr trust;  // Changes at a reload.
   Pool pool;
   Resolver resolver;
   Counters counters;

@@ -268,7 +268,6 @@ def test_a_body_cut_short_never_looks_complete(proxy, origin, version, caching, 
 @pytest.mark.parametrize("request_text, status, cause", [
     ("GET http://http://host/ HTTP/1.1\r\n\r\n", 400, "scheme twice"),
     ("GET /path HTTP/1.1\r\nHost: a\r\n\r\n", 400, "forward proxy"),
-    ("GET https://a.test/ HTTP/1.1\r\n\r\n", 400, "CONNECT"),
     ("GET ftp://a.test/ HTTP/1.1\r\n\r\n", 400, "not supported"),
     ("GET http://a.test:99999/ HTTP/1.1\r\n\r\n", 400, "port"),
     ("GET http://user:pw@a.test/ HTTP/1.1\r\n\r\n", 400, "user name"),
