@@ -1,16 +1,9 @@
 #include "proxy/cache/variant.hpp"
 
-#include <openssl/sha.h>
+#include "proxy/http/digest.hpp"
 
 namespace proxy::cache {
 namespace {
-
-std::string sha256(Bytes text) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return digest;
-}
 
 // Spacing around commas never matters, nor letter case and order among weighted members.
 std::vector<std::string> members_of(Bytes list, bool weighted) {
@@ -68,12 +61,12 @@ std::string Variant::values_of(const http::Request& request) const {
 bool Variant::matches(const http::Request& request) const {
   if (names_.empty()) return true;
   const std::string values = values_of(request);
-  if ((is_digest_ ? sha256(values) : values) == values_) return true;
+  if ((is_digest_ ? http::sha256(values) : values) == values_) return true;
   // A reply in the very language that is wanted most suits the request, whatever else it would accept.
   return names_ == "accept-language" && !language_.empty() &&
          is_first_choice(language_, members_of(request.as_forwarded(names_).value_or(""), true));
 }
 
-std::string Variant::digest() const { return is_digest_ || names_.empty() ? values_ : sha256(values_); }
+std::string Variant::digest() const { return is_digest_ || names_.empty() ? values_ : http::sha256(values_); }
 
 }  // namespace proxy::cache

@@ -9,6 +9,7 @@
 #include "proxy/access/policy.hpp"
 #include "proxy/config/cache_rule.hpp"
 #include "proxy/config/listen.hpp"
+#include "proxy/sites/site.hpp"
 
 namespace proxy {
 
@@ -103,7 +104,11 @@ struct Config {
 
   struct Https {
     std::string trust_file;  // Empty for none.
+    std::string ca_path;     // The same.
+    Milliseconds grant_life{};
   } https;
+
+  sites::Sites sites;
 
   struct Log {
     std::string level;

@@ -5,6 +5,7 @@
 
 #include "proxy/config/listen.hpp"
 #include "proxy/config/rules.hpp"
+#include "proxy/config/site_tables.hpp"
 #include "proxy/http/text.hpp"
 #include "sdp/base/limits.hpp"
 #include "sdp/protocol/wire.hpp"
@@ -159,6 +160,9 @@ std::vector<Key> make_keys() {
     {"cache.fill_stall_timeout_ms", reload, "5000", [](V v, C c) { c.cache.fill_stall_timeout = duration(v); }},
     {"cache.rules", reload, "[]", read_cache_rules},
     {"https.trust_file", reload, "", [](V v, C c) { c.https.trust_file = file_path(v); }},
+    {"https.ca_path", reload, "", [](V v, C c) { c.https.ca_path = file_path(v); }},
+    {"https.grant_ms", reload, "5000", [](V v, C c) { c.https.grant_life = Milliseconds(v.number(0, 300000)); }},
+    {"sites", reload, "[]", read_sites},
     {"log.level", reload, R"("info")", [](V v, C c) { c.log.level = kLevels[v.choice(kLevels)]; }},
     {"log.access", reload, R"("off")", read_access_log},
     {"log.format", reload, R"("squid")", [](V v, C c) { assign(c.log.format, v.choice(kFormats)); }},

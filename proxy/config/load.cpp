@@ -169,6 +169,11 @@ std::string to_toml(const Config& config) {
   Bytes section;
   for (const auto& [name, value] : config.effective) {
     Bytes key = name;
+    // A key that is in no section must come before them all.
+    if (key.find('.') == Bytes::npos) {
+      out.insert(0, http::join(key, " = ", value, "\n\n"));
+      continue;
+    }
     if (const Bytes own = http::take_until(key, '.'); own != std::exchange(section, own)) {
       http::append(out, out.empty() ? "[" : "\n[", section, "]\n");
     }

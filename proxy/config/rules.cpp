@@ -146,6 +146,11 @@ std::vector<access::PortRange> read_ports(const Value& value) {
   return ranges;
 }
 
+void add_pattern(const Value& value, sites::Patterns& patterns) {
+  if (const std::string problem = patterns.add(value.text()); !problem.empty())
+    value.reject("is not an RE2 pattern: " + http::excerpt(problem));
+}
+
 void read_rules(const Value& value, Config& config) {
   constexpr std::array<Bytes, 2> kActions{"deny", "allow"};
   access::Policy& policy = config.access;
@@ -189,10 +194,8 @@ void read_cache_rules(const Value& value, Config& config) {
   for (const Value& table : tables(value)) {
     const Members members = table.members(kKeys);
     CacheRule rule{.domains = read_domains(members)};
-    if (const Value* pattern = find(members, "url_pattern")) {
-      if (const std::string problem = rule.set_url_pattern(pattern->text()); !problem.empty())
-        pattern->reject("is not an RE2 pattern: " + http::excerpt(problem));
-    }
+    if (const Value* pattern = find(members, "url_pattern"))
+      add_pattern(*pattern, rule.url_pattern.emplace());
     const Value* store = find(members, "store");
     const Value* lifetime = find(members, "lifetime_ms");
     if (store == nullptr && lifetime == nullptr) table.reject("needs the key store or lifetime_ms");

@@ -7,6 +7,7 @@ namespace proxy::config {
 
 access::NetworkSet read_networks(const Value& value);
 std::vector<access::PortRange> read_ports(const Value& value);
+void add_pattern(const Value& value, sites::Patterns& patterns);
 void read_rules(const Value& value, Config& config);
 void read_passwords(const Value& value, Config& config);
 void read_parents(const Value& value, Config& config);

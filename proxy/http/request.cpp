@@ -26,6 +26,7 @@ void Request::clear() {
   Head::clear();
   method = target = url.origin = url.host = url.dns_name = url.endpoint = url.path = url.authority = {};
   url.key.clear();
+  stored_as.clear();
   forwarded_for.clear();
 }
 
@@ -122,6 +123,7 @@ void Request::copy_from(const Request& other) {
   gather(other.text);
   parse();
   parse_url();
+  stored_as = other.stored_as;
   forwarded_for = other.forwarded_for;
   for (std::size_t index = 0; index < fields.size(); ++index)
     fields[index].hop_by_hop = other.fields[index].hop_by_hop;

@@ -38,6 +38,8 @@ class Request : public Head {
     return has(Name::Upgrade) && minor_version >= 1 && has_member(Name::Connection, "upgrade");
   }
 
+  [[nodiscard]] Bytes key() const { return stored_as.empty() ? url.key : stored_as; }
+
   // Only where the field applies.
   [[nodiscard]] std::optional<std::uint64_t> max_forwards() const {
     const bool applies = has(Name::MaxForwards) && (method == "OPTIONS" || method == "TRACE");
@@ -47,6 +49,7 @@ class Request : public Head {
   Bytes method;
   Bytes target;
   Url url;
+  std::string stored_as;      // Set for HTTPS and listed hosts, whose URLs may hold credentials.
   std::string forwarded_for;  // If not empty, it goes upstream in place of the client's own.
 
  private:

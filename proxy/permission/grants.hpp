@@ -1,0 +1,41 @@
+// What the origin has lately said to particular requests, so that a burst of equal ones asks it once. Only in
+// memory, and shared by the workers.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+
+#include "proxy/cache/entry.hpp"
+
+namespace proxy::permission {
+
+struct Grant {
+  cache::EntryPtr head;                   // The origin's, to this request.
+  std::weak_ptr<const cache::Body> body;  // All that it opens.
+  TimePoint until;
+};
+
+class Grants : Pinned {
+ public:
+  // Past this the oldest go early, which costs their clients one more question.
+  static constexpr std::size_t kBytesMax = std::size_t{32} << 20;
+
+  // Has no head if there is none that still holds.
+  Grant find(const std::string& key, TimePoint now);
+  void add(const std::string& key, Grant grant, TimePoint now);
+
+ private:
+  struct Added {
+    std::string key;
+    TimePoint until;
+    std::size_t bytes;
+  };
+
+  std::mutex mutex_;
+  std::unordered_map<std::string, Grant> by_key_;
+  std::deque<Added> oldest_first_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace proxy::permission

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "proxy/common.hpp"
+
+namespace re2 {
+class RE2;
+}
+
+namespace proxy::sites {
+
+// RE2 patterns, any of which may match anywhere in a text.
+class Patterns {
+ public:
+  // Returns what is wrong with the pattern; empty if nothing is.
+  std::string add(const std::string& pattern);
+  [[nodiscard]] bool matches(Bytes text) const;
+  // False if nothing matched.
+  bool erase_from(std::string& text) const;
+
+ private:
+  std::vector<std::shared_ptr<const re2::RE2>> patterns_;
+};
+
+}  // namespace proxy::sites

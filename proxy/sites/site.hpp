@@ -1,0 +1,67 @@
+// What is known of the hosts in one of [[sites]]. docs/profiles.md explains each key.
+#pragma once
+
+#include <map>
+
+#include "proxy/access/domain_set.hpp"
+#include "proxy/sites/patterns.hpp"
+
+namespace proxy::sites {
+
+// In any letter case. One that ends in * stands for all that start so.
+class Names {
+ public:
+  void add(Bytes name) { names_.emplace_back(name); }
+  [[nodiscard]] bool contains(Bytes name) const;
+
+ private:
+  std::vector<std::string> names_;
+};
+
+// Whether a signature holds only for some of an object's bytes.
+enum class SignedRanges : std::uint8_t { Maybe, WhenNamed, Always };
+
+struct Site {
+  // False if it is not like "example.org" or ".example.org".
+  bool add_host(Bytes pattern);
+
+  access::DomainSet hosts;
+  std::vector<std::string> domains;  // The same, without leading dots.
+  std::string main_authority;        // The first, with its port if it has one.
+
+  Names signature_parameters;
+  Names credential_fields;
+  Patterns path_tokens;
+  SignedRanges signed_ranges = SignedRanges::Maybe;
+  bool checks_credentials_first = false;
+
+  Patterns immutable_paths;
+  Patterns uncached_paths;
+  Patterns collapsed_paths;
+  Names uncached_fields;
+
+  // For the mirror.
+  Patterns link_paths;
+  Patterns service_paths;
+  Names link_fields;
+  Names dropped_parameters;
+  std::string size_field;
+
+  // For `sdproxy env`.
+  std::map<std::string, std::string> variables;
+  std::vector<std::string> advice;
+};
+
+using Sites = std::vector<Site>;
+
+// The first that lists `host`; null if none does.
+inline const Site* site_of(const Sites& sites, Bytes host) {
+  for (const Site& site : sites) {
+    if (site.hosts.contains(host)) return &site;
+  }
+  return nullptr;
+}
+
+std::vector<std::string> domains_of(const Sites& sites);
+
+}  // namespace proxy::sites
