@@ -65,6 +65,8 @@ inline constexpr Metric
     kDiskErrors{"sdproxy_cache_disk_errors_total", Type::Counter, {"kind"}, "Failed writes and reads, damaged data, and failures of the index."},
     kUpstreamConnects{"sdproxy_upstream_connections_total", Type::Counter, {"result"}, "Upstream connections opened, reused or failed."},
     kHandshakes{"sdproxy_tls_handshakes_total", Type::Counter, {"side", "result"}, "TLS handshakes with an origin or a client: full, resumed or failed."},
+    kHttpsRequests{"sdproxy_https_requests_total", Type::Counter, {"door"}, "Requests for https:// URLs: by the URL, the mirror or an intercepted CONNECT."},
+    kCaExpiry{"sdproxy_ca_expiry_timestamp_seconds", Type::Gauge, {}, "When interception stops, unless the CA is renewed. Absent without a CA."},
     kUpstreamIdle{"sdproxy_upstream_idle_connections", Type::Gauge, {}, "Upstream connections in the pool."},
     kUpstreamRetries{"sdproxy_upstream_retries_total", Type::Counter, {}, "Requests sent again after a dead connection or parent."},
     kParentUp{"sdproxy_parent_up", Type::Gauge, {"parent"}, "0 while a parent is passed over after a failure."},

@@ -43,3 +43,6 @@ groups:
       - alert: SdproxyDiskTooSmall
         expr: increase(sdproxy_cache_disk_evictions_total[10m]) > sdproxy_cache_disk_objects
         annotations: {summary: Objects last under ten minutes on the disk. Raise cache.disk_bytes_max.}
+      - alert: SdproxyCaExpiring
+        expr: sdproxy_ca_expiry_timestamp_seconds - time() < 30 * 86400
+        annotations: {summary: Interception stops within 30 days. Run sdproxy ca renew and reload.}

@@ -42,6 +42,11 @@ bool may_be_personal(const http::Request& request, const http::Response& respons
   return request.has(Name::Authorization) || request.has(Name::Cookie) || response.has(Name::SetCookie);
 }
 
+// Fields for the reply's own client alone. For HTTPS and listed hosts, cookies always are.
+std::string withheld_from(const http::Request& request, const http::Response& response) {
+  return Directives::of(response).withheld_fields + (request.stored_as.empty() ? "" : ", set-cookie");
+}
+
 // These describe the part in a 206, and not the whole.
 bool is_of_the_part(const http::Field& field) {
   return field.id == Name::ContentRange || http::list_contains("content-md5, content-digest", field.name);
@@ -67,6 +72,8 @@ bool is_storable(const http::Request& request, const Directives& asked, const ht
     return false;
   // These answer the request's own preconditions, and say nothing of the resource.
   if (status == 412 || status == 416 || status == 417) return false;
+  // Such a redirect may be signed.
+  if (!request.stored_as.empty() && response.get(Name::Location).find('?') != Bytes::npos) return false;
   // The stored head would lose these, and with them the limits on its reuse.
   const auto is_lost_limit = [](const http::Field& field) {
     return field.hop_by_hop && (field.id == Name::Vary || field.id == Name::CacheControl);
@@ -89,7 +96,7 @@ bool is_storable(const http::Request& request, const Directives& asked, const ht
 
 Entry::Entry(const http::Request& request, const http::Response& received, Timing timing, Bytes via_name,
              const Entry* older) {
-  const std::string withheld = Directives::of(received).withheld_fields;
+  const std::string withheld = withheld_from(request, received);
   const bool is_part = received.status == 206;
   const auto keep = [&](const http::Field& field) {
     if (is_part && is_of_the_part(field)) return;
@@ -170,8 +177,8 @@ bool Entry::may_cover_error(const Directives& asked, std::int64_t now_ms, bool a
   return window ? age(now_ms) - lifetime(asked) <= *window : !answered && !asked.max_age;
 }
 
-void Entry::append_withheld(std::string& out, const http::Response& received) {
-  const std::string withheld = Directives::of(received).withheld_fields;
+void Entry::append_withheld(std::string& out, const http::Request& request, const http::Response& received) {
+  const std::string withheld = withheld_from(request, received);
   for (const http::Field& field : received.fields) {
     if (!field.hop_by_hop && http::list_contains(withheld, field.name)) http::append_field(out, field);
   }

@@ -52,7 +52,7 @@ class Entry : Pinned {
   // The status line and stored fields, ready to send.
   [[nodiscard]] Bytes head() const { return Bytes(response.text).substr(0, response.text.size() - 2); }
   // Appends the fields of `received` that were meant for its own client only.
-  static void append_withheld(std::string& out, const http::Response& received);
+  static void append_withheld(std::string& out, const http::Request& request, const http::Response& received);
   [[nodiscard]] std::size_t memory_bytes() const;
 
   http::Response response;

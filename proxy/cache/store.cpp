@@ -31,7 +31,7 @@ void Store::open_disk(const std::filesystem::path& path, std::uint64_t limit,
 Store::Found Store::find(const http::Request& request) {
   const std::scoped_lock lock(mutex_);
   Found found{.ticket = index_.ticket()};
-  if (Slot* slot = index_.find(request.url.key)) {
+  if (Slot* slot = index_.find(request.key())) {
     found.entry = slot->match(request);
     found.unshared = slot->unshared;
     if (!found.entry) return found;
@@ -44,7 +44,7 @@ Store::Found Store::find(const http::Request& request) {
 
 EntryPtr Store::peek(const http::Request& request) {
   const std::scoped_lock lock(mutex_);
-  const Slot* slot = index_.find(request.url.key);
+  const Slot* slot = index_.find(request.key());
   return slot != nullptr ? slot->match(request) : nullptr;
 }
 
@@ -74,7 +74,7 @@ Charge Store::make_room(Bytes key, Body& body, std::size_t bytes) {
 }
 
 bool Store::insert(const http::Request& request, const std::shared_ptr<Entry>& entry, Ticket ticket) {
-  const Bytes key = request.url.key;
+  const Bytes key = request.key();
   const std::scoped_lock lock(mutex_);
   if (index_.invalidated_since(key, ticket) || entry->body->is_passing()) return false;
   entry->charge = charge(key, overhead_bytes(*entry));

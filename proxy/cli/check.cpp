@@ -19,7 +19,8 @@ void print_row(Bytes what, std::size_t bytes, const std::string& how) {
 }  // namespace
 
 int check(const Config& config) {
-  TlsFiles::load(config);
+  for (const std::string& warning : TlsFiles::load(config).warnings)
+    fmt::print(stderr, "sdproxy: {}\n", warning);
   const auto& sdp = config.sdp;
   const std::size_t reserved =
       sdp::Stream::ring_bytes(sdp.ring_min, sdp.buffer_bytes) + Channel::kReservedBytes;

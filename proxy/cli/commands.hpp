@@ -30,6 +30,20 @@ int cache_purge(const Config& config, const CacheOptions& options);
 int cache_fetch(const Config& config, const CacheOptions& options);
 int cache_verify(const Config& config, const CacheOptions& options);
 
+struct CaOptions {
+  int days = 0;          // Of the intermediate.
+  std::string root_key;  // Empty: the one in https.ca_path.
+};
+int ca_init(const Config& config, const CaOptions& options);
+int ca_renew(const Config& config, const CaOptions& options);
+
+struct EnvOptions {
+  std::string proxy;  // Empty: the config's first address.
+  bool no_mirror = false;
+  std::vector<std::string> command;  // To run with the variables, in place of printing them.
+};
+int env(const Config& config, const EnvOptions& options);
+
 struct DoctorOptions {
   std::string proxy;
   std::string root = "/";

@@ -3,6 +3,7 @@
 
 #include "proxy/cli/commands.hpp"
 #include "proxy/server/server.hpp"
+#include "proxy/tls/ca_folder.hpp"
 #include "sdp/base/limits.hpp"
 
 namespace proxy::cli {
@@ -52,6 +53,29 @@ int run_cache_command(const CLI::App& cache, const Config& config, const CacheOp
   return cache_verify(config, options);
 }
 
+CLI::App* add_ca_command(CLI::App& app, CaOptions& options) {
+  auto* ca = app.add_subcommand("ca", "Manage the CA that intercepts the hosts under [[sites]]")
+                 ->require_subcommand(1);
+  auto* init = ca->add_subcommand("init", "Make it in https.ca_path, with bundle.pem for clients");
+  auto* renew = ca->add_subcommand("renew", "Sign it again, for the hosts that are listed now");
+  renew->add_option("--root-key", options.root_key, "root.key, if it has been moved")->type_name("FILE");
+  for (auto* command : {init, renew}) {
+    command->add_option("--days", options.days, "How long until it must be renewed")
+        ->default_val(tls::CaFolder::kIntermediateDays)
+        ->check(CLI::Range(1, tls::CaFolder::kRootDays));
+  }
+  return ca;
+}
+
+CLI::App* add_env_command(CLI::App& app, EnvOptions& options) {
+  auto* env =
+      app.add_subcommand("env", "Print the settings that point clients at this proxy, for a shell to eval");
+  env->footer("With -- PROGRAM [ARGUMENT...] at the end, runs that with them.");
+  env->add_option("--proxy", options.proxy, "The proxy as clients reach it")->type_name("URL");
+  env->add_flag("--no-mirror", options.no_mirror, "Leave the clients' own URLs as they are");
+  return env;
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app(
       "An HTTP forward proxy that clients reach over SDP on RDMA, shared memory or TCP.\n"
@@ -86,6 +110,11 @@ int parse_and_run(int argc, char** argv) {
   CacheOptions cache;
   const auto* cache_command = add_cache_command(app, cache);
 
+  CaOptions ca;
+  const auto* ca_command = add_ca_command(app, ca);
+  EnvOptions environment;
+  const auto* env_command = add_env_command(app, environment);
+
   DoctorOptions examination;
   auto* doctor_command = app.add_subcommand("doctor", "Say whether this host can do SDP, and how to fix it");
   doctor_command->add_option("proxy", examination.proxy, "Instead, try each transport to a running proxy")
@@ -96,8 +125,12 @@ int parse_and_run(int argc, char** argv) {
   doctor_command->add_option("--root", examination.root, "Read sys/, dev/ and proc/ under this folder")
       ->check(CLI::ExistingDirectory);
 
+  // After `env`, all that follows "--" is a program's, whatever it looks like.
+  char** const end = argv + argc;
+  char** const own_end = std::find(std::find(argv, end, Bytes("env")), end, Bytes("--"));
+  environment.command.assign(own_end == end ? end : own_end + 1, end);
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(own_end - argv), argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
@@ -107,6 +140,8 @@ int parse_and_run(int argc, char** argv) {
   if (*connections_command) return connections(*config, admin);
   if (*health_command) return health(*config, admin);
   if (*cache_command) return run_cache_command(*cache_command, *config, cache);
+  if (*ca_command) return ca_command->got_subcommand("init") ? ca_init(*config, ca) : ca_renew(*config, ca);
+  if (*env_command) return env(*config, environment);
   return serve(sources, config);
 }
 

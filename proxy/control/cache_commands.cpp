@@ -3,6 +3,7 @@
 #include "proxy/cache/body_file.hpp"
 #include "proxy/cache/disk_tier.hpp"
 #include "proxy/exchange/warm.hpp"
+#include "proxy/sites/key.hpp"
 
 namespace proxy::control {
 namespace {
@@ -10,26 +11,41 @@ namespace {
 // Requests are answered between steps of this many objects.
 constexpr std::size_t kObjectsEachStep = 512;
 
-std::string key_of(const std::string& url) {
-  http::Url parsed;
-  if (const auto failure = parsed.parse_absolute(url))
-    throw std::runtime_error(http::excerpt(url) + ": " + failure->cause);
-  return parsed.key;
+void parse_url(const std::string& text, http::Url& url) {
+  if (const auto failure = url.parse_absolute(text))
+    throw std::runtime_error(http::excerpt(text) + ": " + failure->cause);
 }
 
-std::string prefix_of_host(const std::string& host) {
-  const std::string key = key_of("http://" + host);
+std::string key_of(const std::string& text) {
+  http::Url url;
+  parse_url(text, url);
+  return url.key;
+}
+
+std::vector<std::string> prefixes_of_host(const std::string& host) {
+  std::string prefix = key_of("http://" + host);
   const bool has_port = host.find(':', host.starts_with('[') ? host.find(']') : 0) != std::string::npos;
   if (host.find_first_of("/?#") != std::string::npos)
     throw std::runtime_error(http::excerpt(host) + " is not a host");
-  return has_port ? key : key.substr(0, key.rfind(':') + 1);
+  if (!has_port) prefix.resize(prefix.rfind(':') + 1);
+  return {prefix, "https" + prefix.substr(prefix.find(':'))};
+}
+
+std::vector<std::string> keys_of(const std::string& text, exchange::Services& worker) {
+  http::Url url;
+  parse_url(text, url);
+  // Only the worker's own thread may read its config.
+  const auto promise = std::make_shared<std::promise<std::shared_ptr<const Config>>>();
+  auto config = promise->get_future();
+  worker.loop.post([promise, &worker] { promise->set_value(worker.config); });
+  return sites::keys_of(sites::site_of(config.get()->sites, url.host), url);
 }
 
 // As people write it, and safe for a terminal.
 std::string url_of(const std::string& key) {
   http::Url parsed;
   const std::string url =
-      parsed.parse_absolute(key) ? key : http::join("http://", parsed.authority, parsed.path);
+      parsed.parse_absolute(key) ? key : http::join(parsed.scheme(), parsed.authority, parsed.path);
   std::string printable;
   http::append_printable(printable, url, false);
   return printable;
@@ -61,6 +77,7 @@ Json list(const Json& request, cache::Store& store, const LineSocket& client) {
                  {"bytes", object.held_bytes},
                  {"length", object.length ? Json(*object.length) : Json()},
                  {"hits", object.hits},
+                 {"protected", sites::is_protected(object.key)},
                  {"tier", object.id != 0 ? "disk" : "memory"}});
   }
   return Json::object();
@@ -81,15 +98,22 @@ std::size_t purge_from_disk(disk::Disk& disk, const std::string& key, bool is_pr
   return total;
 }
 
-Json purge(const Json& request, cache::Store& store) {
+Json purge(const Json& request, exchange::Services& worker) {
+  cache::Store& store = worker.cache;
   const bool is_prefix = !request.contains("url");
-  const std::string key = request.contains("host") ? prefix_of_host(request.at("host"))
-                                                   : key_of(request.at(is_prefix ? "prefix" : "url"));
+  std::vector<std::string> keys;
+  if (request.contains("host")) {
+    keys = prefixes_of_host(request.at("host"));
+  } else {
+    keys = is_prefix ? std::vector{key_of(request.at("prefix"))} : keys_of(request.at("url"), worker);
+  }
   std::size_t count = 0;
-  // Twice, because until it has gone from both, each tier can bring an object back to the other.
-  for (int pass = 0; pass < 2; ++pass) {
-    count += store.invalidate_in_memory(key, is_prefix);
-    if (store.disk() != nullptr) count += purge_from_disk(store.disk()->disk, key, is_prefix);
+  for (const std::string& key : keys) {
+    // Twice, because until it has gone from both, each tier can bring an object back to the other.
+    for (int pass = 0; pass < 2; ++pass) {
+      count += store.invalidate_in_memory(key, is_prefix);
+      if (store.disk() != nullptr) count += purge_from_disk(store.disk()->disk, key, is_prefix);
+    }
   }
   return {{"purged", count}};
 }
@@ -182,7 +206,7 @@ Json verify(cache::Store& store, const LineSocket& client) {
 Json run_command(const Json& request, exchange::Services& worker, const LineSocket& client) {
   const std::string command = request.at("command");
   if (command == "ls") return list(request, worker.cache, client);
-  if (command == "purge") return purge(request, worker.cache);
+  if (command == "purge") return purge(request, worker);
   if (command == "fetch") return fetch(request, worker, client);
   if (command == "verify") return verify(worker.cache, client);
   throw std::runtime_error("this proxy does not know the command " + http::excerpt(command));

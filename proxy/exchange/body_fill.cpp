@@ -2,7 +2,9 @@
 
 #include "proxy/cache/body_filler.hpp"
 #include "proxy/cache/version.hpp"
+#include "proxy/permission/permission.hpp"
 #include "proxy/relay/stall.hpp"
+#include "proxy/sites/key.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -19,7 +21,7 @@ class BodyFill final : public Job {
       : Job(download->services.loop),
         download_(std::move(download)),
         fetch_(std::move(fetch)),
-        filler_(*this, download_->services.cache, download_->request.url.key, std::move(claim),
+        filler_(*this, download_->services.cache, download_->request.key(), std::move(claim),
                 download_->config->cache.object_bytes_max),
         claim_(filler_.claim()),
         body_(claim_.body()) {
@@ -94,18 +96,24 @@ class BodyFill final : public Job {
     std::string fields = http::join("Range: bytes=", claim_.position(), "-");
     if (claim_.reach() != cache::kNoEnd) http::append(fields, claim_.reach() - 1);
     http::append(fields, "\r\nIf-Range: ", body_.validator(), "\r\n");
+    const bool as_it_is = download_->keeps_its_range;
     upstream::Progress progress;
     const upstream::Order order{.request = download_->request,
                                 .caller = download_->caller,
                                 .progress = progress,
-                                .whole = true,
-                                .extra_fields = fields,
+                                .whole = !as_it_is,
+                                .extra_fields = as_it_is ? Bytes{} : fields,
                                 .patience = patience()};
     const TimePoint asked_at = loop().now();
     Result<upstream::FetchPtr> fetch =
         co_await upstream::Fetch::start(*this, download_->services.upstream, download_->config, order);
     if (!fetch) co_return fetch.error().is_denial() ? Ending::Refused : Ending::Broken;
     round_trip_ = loop().now() - asked_at;
+    // A signature can cover the range without saying so.
+    if (is_protected() && !as_it_is && (*fetch)->response().status == 403) {
+      download_->keeps_its_range = true;
+      if (download_->jobs == 1) co_return co_await ask();
+    }
     const Ending ending = judge((*fetch)->response());
     if (ending == Ending::Done) fetch_ = std::move(*fetch);
     if (download_->state == Download::State::Unconfirmed && (fetch_ || ending == Ending::Needless))
@@ -116,13 +124,14 @@ class BodyFill final : public Job {
   Ending judge(const http::Response& reply) {
     const int status = reply.status;
     if (status >= 500 || status == 408 || status == 429) return Ending::Broken;
-    const bool speaks_of_the_object =
-        status == 200 || status == 206 || status == 404 || status == 410 || status == 416;
+    // To a credential, "not found" may mean "not yours", and that must not take it from the others.
+    const bool is_gone = (status == 404 || status == 410 || status == 416) && !is_protected();
+    const bool speaks_of_the_object = status == 200 || status == 206 || is_gone;
     if (!speaks_of_the_object) return Ending::Refused;
     const cache::Directives directives = cache::Directives::of(reply);
     if (!cache::is_same_version(reply, download_->entry->response, body_.validator(), body_.length()) ||
-        directives.is_private || (directives.no_store && !directives.must_understand)) {
-      download_->services.cache.remove(download_->request.url.key, body_);
+        (directives.is_private && !is_protected()) || (directives.no_store && !directives.must_understand)) {
+      download_->services.cache.remove(download_->request.key(), body_);
       body_.spoil();
       return Ending::Refused;
     }
@@ -132,7 +141,8 @@ class BodyFill final : public Job {
         part.length.value_or(cache::kNoEnd) < body_.held_bytes())
       return Ending::Refused;
     if (part.length) body_.set_length(*part.length);
-    if (status == 200 && (wanted > 0 || claim_.reach() != body_.length())) body_.note_ranges_ignored();
+    if (status == 200 && !download_->keeps_its_range && (wanted > 0 || claim_.reach() != body_.length()))
+      body_.note_ranges_ignored();
     if (status == 200 && claim_.has_rival_for(wanted)) return Ending::Needless;
     claim_.take(part.first, part.end.value_or(body_.length().value_or(cache::kNoEnd)));
     return Ending::Done;
@@ -167,7 +177,7 @@ class BodyFill final : public Job {
 
   void add_connections() {
     Download& download = *download_;
-    if (!body_.has_ranges() || body_.is_passing()) return;
+    if (!body_.has_ranges() || body_.is_passing() || download.keeps_its_range) return;
     const std::uint64_t end = std::min(download.end, body_.length().value_or(0));
     if (!download.connections.update(loop().now(), round_trip_, end - std::min(end, claim_.position())))
       return;
@@ -189,6 +199,7 @@ class BodyFill final : public Job {
     return !expired(wanted_at_ + kUnwantedGrace);
   }
 
+  [[nodiscard]] bool is_protected() const { return sites::is_protected(download_->request.key()); }
   void set_state(Download::State state) {
     download_->state = state;
     download_->on_state.notify();
@@ -222,6 +233,8 @@ Download::Download(const Context& context, cache::EntryPtr stored, std::uint64_t
       connections(services.loop.now(), config->cache.fill_connections_max) {
   request.copy_from(context.request);
   caller.request = &request;
+  keeps_its_range =
+      sites::is_protected(request.key()) && permission::has_signed_range(*context.site(), request);
 }
 
 void start_body_fill(const std::shared_ptr<Download>& download, cache::ClaimPtr claim,

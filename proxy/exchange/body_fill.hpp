@@ -27,6 +27,7 @@ struct Download : Pinned {
   cache::EntryPtr entry;
   std::uint64_t end;
   bool needs_no_reader = false;
+  bool keeps_its_range = false;  // It is signed, so each try asks for all of it.
   State state = State::Running;
   Notifier on_state;
   ConnectionCount connections;

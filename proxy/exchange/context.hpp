@@ -4,9 +4,15 @@
 #include "proxy/cache/store.hpp"
 #include "proxy/cache/stored_body.hpp"
 #include "proxy/log/record.hpp"
+#include "proxy/permission/grants.hpp"
+#include "proxy/tls/authority.hpp"
 #include "proxy/upstream/fetch.hpp"
 
 namespace proxy::exchange {
+
+// The ways in for a request that we send on over TLS.
+enum class Door : std::uint8_t { Url, Mirror, Intercepted };
+inline constexpr std::array<Bytes, 3> kDoorNames{"url", "mirror", "intercepted"};
 
 // What one worker's requests share.
 struct Services {
@@ -14,11 +20,16 @@ struct Services {
   JobList& jobs;
   const std::shared_ptr<const Config>& config;  // Changes at a reload.
   cache::Store& cache;
+  permission::Grants& grants;
   access::Logins& logins;
   upstream::Services& upstream;
   std::uint64_t cache_waiters = 0;
   cache::ServedBytes served{};
   std::uint64_t fills_resumed = 0;
+  tls::AuthorityPtr authority = nullptr;  // Changes at a reload.
+  tls::HandshakeCounts client_handshakes{};
+  std::array<std::uint64_t, kDoorNames.size()> https_requests{};
+  log::Throttle failed_interceptions{};
   bool draining = false;
 };
 
@@ -36,6 +47,9 @@ struct Context {
   const http::Request& request;
   const access::Caller& caller;
   Trail& trail;
+
+  // Null unless its host is listed.
+  [[nodiscard]] const sites::Site* site() const { return sites::site_of(config->sites, request.url.host); }
 };
 
 // A stored reply, and a place at the start of its body.
@@ -48,6 +62,7 @@ struct Stored {
 struct Answer {
   Stored stored;
   upstream::FetchPtr fetch;
+  cache::EntryPtr own_head;  // If set, it goes out in place of the stored one.
   // The rest is for a stored reply that the origin has just sent, or confirmed, for this very request.
   bool from_origin = false;
   bool origin_sent_age = false;

@@ -2,11 +2,13 @@
 
 #include "proxy/exchange/authorize.hpp"
 #include "proxy/exchange/gaps.hpp"
+#include "proxy/exchange/intercept.hpp"
 #include "proxy/exchange/look_up.hpp"
 #include "proxy/exchange/read_request.hpp"
 #include "proxy/exchange/send_answer.hpp"
 #include "proxy/exchange/store_reply.hpp"
 #include "proxy/exchange/tunnel.hpp"
+#include "proxy/sites/key.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -44,7 +46,7 @@ Task<Done> Exchange::run() {
   if (result) {
     request_body_.begin(client, request_.framing);
     reply_.expect_body(request_body_);
-    result = prepare_request(request_, config_->http, client_.address);
+    result = admit();
   }
   if (result) result = co_await respond();
   bool whole = result.has_value();
@@ -58,6 +60,29 @@ Task<Done> Exchange::run() {
   report(whole, denied);
   if (whole && !reply_.has_read_whole_request() && tunnel_opened_ == kNever) co_await linger();
   co_return Done{};
+}
+
+Result<> Exchange::admit() {
+  const Result<Door> door = come_through_door();
+  if (!door) return door.error();
+  Result<> prepared = prepare_request(request_, config_->http, client_.address);
+  if (!prepared) return prepared;
+  if (request_.url.secure) ++services_.https_requests.at(static_cast<std::size_t>(*door));
+  sites::choose_key(context_.site(), request_);
+  return {};
+}
+
+Result<Door> Exchange::come_through_door() {
+  if (client_.interception != nullptr) {
+    const Result<> entered = enter_by_interception(request_, *client_.interception);
+    if (!entered) return entered.error();
+    return Door::Intercepted;
+  }
+  if (!is_for_the_mirror(request_, *config_)) return Door::Url;
+  Result<MirrorVisit> visit = enter_by_mirror(request_, *config_);
+  if (!visit) return visit.error();
+  reply_.use_mirror(std::move(*visit));
+  return Door::Mirror;
 }
 
 Task<Result<>> Exchange::respond() {
@@ -77,6 +102,7 @@ Task<Result<>> Exchange::respond() {
   const bool cached = is_for_the_cache(context_) && !is_logged_in_at_origin();
   const upstream::Order order{request_,       caller_, trail_.fetch,
                               &request_body_, &reply_, client_.own_connection};
+  if (services_.authority && may_intercept(context_)) co_return co_await respond_by_intercepting(order);
   Task<Result<Answer>> answering =
       cached ? answer_through_cache(context_, reply_) : answer_past_cache(context_, order);
   Result<Answer> answer = co_await answering;
@@ -89,6 +115,20 @@ Task<Result<>> Exchange::respond() {
     co_return whole_or_cut(co_await send_forwarded(context_, *answer->fetch, reply_));
   tunnel_opened_ = loop().now();
   co_return co_await run_tunnel(context_, *client_.channel, *answer->fetch, reply_);
+}
+
+Task<Result<>> Exchange::respond_by_intercepting(const upstream::Order& order) {
+  tunnel_opened_ = loop().now();
+  const Result<Intercepted> intercepted = co_await intercept(context_, *client_.channel, reply_);
+  // Closed in order, so that the client can read our alert.
+  if (!intercepted) co_return Result<>{};
+  opened_session_ = intercepted->session;
+  if (opened_session_) co_return Result<>{};
+  upstream::Order silent = order;
+  silent.interim = nullptr;
+  const Result<Answer> answer = co_await answer_past_cache(context_, silent);
+  if (!answer || !answer->fetch->is_tunnel()) co_return http::cut_off();
+  co_return co_await run_tunnel(context_, *client_.channel, *answer->fetch, reply_, intercepted->read_ahead);
 }
 
 // What an origin sends on such a connection is for this client alone, though no field says so.
@@ -120,7 +160,7 @@ bool Exchange::is_wanted() {
 void Exchange::report(bool whole, bool denied) {
   Channel& client = *client_.channel;
   if (!whole) client.abort();  // A reply cut short must never look complete.
-  keep_alive_ = whole && reply_.keeps_alive();
+  keep_alive_ = whole && (reply_.keeps_alive() || opened_session_);
   log::Record record{.client = client_.address,
                      .transport = client_.transport,
                      .elapsed = Clock::now() - start_.time,
@@ -130,14 +170,16 @@ void Exchange::report(bool whole, bool denied) {
                      .cache = trail_.cache,
                      .denied = denied,
                      .aborted = !whole};
+  std::string bare_path;
   if (!services_.config->log.access.empty()) {
+    if (const sites::Site* site = context_.site()) bare_path = sites::BareUrl(*site, request_.url).text();
     record.end_ms = loop().unix_ms();
     record.via_parent = trail_.fetch.via_parent;
     record.upstream = trail_.fetch.upstream;
     record.method = request_.method;
     record.scheme = request_.url.scheme();
     record.authority = request_.url.authority;
-    record.path = request_.url.path;
+    record.path = bare_path.empty() ? request_.url.path : bare_path;
     record.user = caller_.user();
     record.content_type = reply_.content_type();
   }
@@ -146,8 +188,9 @@ void Exchange::report(bool whole, bool denied) {
 
 void Exchange::on_done() {
   constexpr std::size_t kKeptTextBytesMax = 4096;
+  if (opened_session_) on_intercepted(std::move(opened_session_), interception_of(request_));
   request_.clear();
-  for (std::string* text : {&request_.text, &request_.url.key}) {
+  for (std::string* text : {&request_.text, &request_.url.key, &request_.stored_as}) {
     if (text->capacity() > kKeptTextBytesMax) std::string().swap(*text);
   }
   caller_.login.reset();

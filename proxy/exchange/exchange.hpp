@@ -12,6 +12,7 @@ struct Client {
   Address address;
   Transport transport = Transport::Tcp;
   upstream::ConnectionPtr* own_connection = nullptr;  // See upstream::Order.
+  const Interception* interception = nullptr;
 };
 
 class Exchange : public Job {
@@ -26,12 +27,17 @@ class Exchange : public Job {
  protected:
   // `measured` ends when a tunnel opens.
   virtual void on_replied(const log::Record& record, Duration measured) = 0;
+  // The connection goes on inside this session. Comes before on_finished().
+  virtual void on_intercepted(tls::SessionPtr session, Interception interception) = 0;
   // The exchange is free again.
   virtual void on_finished(bool keep_alive) = 0;
 
  private:
   Task<Done> run();
+  Result<> admit();
+  Result<Door> come_through_door();
   Task<Result<>> respond();
+  Task<Result<>> respond_by_intercepting(const upstream::Order& order);
   [[nodiscard]] bool is_logged_in_at_origin() const;
   Task<Done> linger();
   void report(bool whole, bool denied);
@@ -53,6 +59,7 @@ class Exchange : public Job {
     std::uint64_t bytes_sent = 0;
     std::uint64_t bytes_received = 0;
   } start_;
+  tls::SessionPtr opened_session_;
   TimePoint tunnel_opened_ = kNever;
   TimePoint probe_client_at_ = kNever;
   bool keep_alive_ = false;

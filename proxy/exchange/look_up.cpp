@@ -2,6 +2,8 @@
 
 #include "proxy/cache/disk_tier.hpp"
 #include "proxy/exchange/shared_fetch.hpp"
+#include "proxy/exchange/site_answer.hpp"
+#include "proxy/sites/key.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -16,18 +18,37 @@ bool can_share_a_fetch(const http::Request& request, const cache::Directives& as
   return request.is_get() && !asked.no_store && !asked.no_cache && !request.present.overlaps(kSpecial);
 }
 
-// Empty if the rules keep this caller from where it came from, or its body has gone.
+void start_refresh(const Context& context, Miss miss) {
+  if (!context.request.is_get()) return;
+  auto role = context.services.cache.fills.start_or_join(context.request.key());
+  if (auto* owner = std::get_if<cache::FillOwner>(&role))
+    refresh_in_background(context, std::move(miss), std::move(*owner));
+}
+
+void apply_site(const sites::Site& site, const http::Request& request, cache::Directives& asked) {
+  constexpr cache::Seconds kYear = cache::Seconds{365} * 24 * 3600;
+  if (asked.ruled_lifetime || sites::is_protected(request.key()) ||
+      !site.immutable_paths.matches(sites::BareUrl(site, request.url).path))
+    return;
+  asked.ruled_lifetime = kYear;
+  asked.no_cache = false;
+  asked.max_age.reset();
+}
+
+bool site_allows_caching(const sites::Site& site, const http::Request& request) {
+  const auto is_uncached = [&site](const http::Field& field) {
+    return site.uncached_fields.contains(field.name);
+  };
+  return !site.uncached_paths.matches(sites::BareUrl(site, request.url).path) &&
+         std::ranges::none_of(request.fields, is_uncached);
+}
+
+}  // namespace
+
 Stored open_stored(cache::EntryPtr entry, const access::Caller& caller) {
   if (!entry || (entry->origin && !caller.may_reach(*entry->origin))) return {};
   cache::Cursor cursor(*entry->body);
   return cursor ? Stored{std::move(entry), std::move(cursor)} : Stored{};
-}
-
-void start_refresh(const Context& context, Miss miss) {
-  if (!context.request.is_get()) return;
-  auto role = context.services.cache.fills.start_or_join(context.request.url.key);
-  if (auto* owner = std::get_if<cache::FillOwner>(&role))
-    refresh_in_background(context, std::move(miss), std::move(*owner));
 }
 
 Task<cache::EntryPtr> find_on_disk(const Context& context, cache::Inquiry& inquiry) {
@@ -47,8 +68,6 @@ Task<cache::FillOutcome> wait_for_fill(const Context& context, cache::FillWaiter
   co_return co_await waiter.wait(context.job);
 }
 
-}  // namespace
-
 cache::Directives directives_of(const Context& context) {
   const http::Request& request = context.request;
   cache::Directives asked = cache::Directives::of(request);
@@ -59,6 +78,7 @@ cache::Directives directives_of(const Context& context) {
     asked.ruled_lifetime = rule.lifetime_seconds;
     asked.no_store |= !rule.store;
   }
+  if (const sites::Site* site = context.site()) apply_site(*site, request, asked);
   return asked;
 }
 
@@ -69,14 +89,23 @@ http::Failure not_cached() {
 bool is_for_the_cache(const Context& context) {
   const http::Request& request = context.request;
   const Config::Cache& settings = context.config->cache;
-  constexpr http::NameSet kForTheOrigin{http::Name::IfMatch, http::Name::IfUnmodifiedSince,
-                                        http::Name::Upgrade};
+  // A protected request takes its conditions to the origin in any case.
+  const bool has_condition_for_origin =
+      request.present.overlaps({http::Name::IfMatch, http::Name::IfUnmodifiedSince}) &&
+      !sites::is_protected(request.key());
+  const sites::Site* site = context.site();
   return settings.enabled && (request.is_get() || request.is_head()) && !request.framing.has_body() &&
-         !request.present.overlaps(kForTheOrigin) &&
-         (settings.rules.empty() || rule_for(settings.rules, request.url).store);
+         !has_condition_for_origin && !request.has(http::Name::Upgrade) &&
+         (settings.rules.empty() || rule_for(settings.rules, request.url).store) &&
+         (site == nullptr || site_allows_caching(*site, request));
 }
 
 Task<Result<Answer>> answer_through_cache(const Context& context, upstream::InterimSink& interim) {
+  const sites::Site* site = context.site();
+  return site != nullptr ? answer_for_site(context, *site, interim) : answer_publicly(context, interim);
+}
+
+Task<Result<Answer>> answer_publicly(const Context& context, upstream::InterimSink& interim) {
   using Use = cache::Entry::Use;
   const http::Request& request = context.request;
   cache::Store& store = context.services.cache;
@@ -84,7 +113,7 @@ Task<Result<Answer>> answer_through_cache(const Context& context, upstream::Inte
   auto last_outcome = cache::FillOutcome::FailedForNow;
   for (int waits = 0;; ++waits) {
     cache::Store::Found found = store.find(request);
-    if (const auto inquiry = found.entry ? nullptr : store.ask_disk(request.url.key))
+    if (const auto inquiry = found.entry ? nullptr : store.ask_disk(request.key()))
       found.entry = co_await find_on_disk(context, *inquiry);
     const cache::Entry* seen = found.entry.get();
     Stored stored = open_stored(std::move(found.entry), context.caller);
@@ -108,7 +137,7 @@ Task<Result<Answer>> answer_through_cache(const Context& context, upstream::Inte
       Fetched fetched = co_await fetch_and_store(context, std::move(miss), &interim);
       co_return std::move(fetched.answer);
     }
-    auto role = store.fills.start_or_join(request.url.key);
+    auto role = store.fills.start_or_join(request.key());
     if (auto* owner = std::get_if<cache::FillOwner>(&role)) {
       if (store.peek(request).get() == seen)
         co_return co_await fetch_for_all(context, std::move(miss), std::move(*owner), interim);

@@ -1,5 +1,6 @@
 #include "proxy/exchange/reply_writer.hpp"
 
+#include "proxy/exchange/mirror_reply.hpp"
 #include "proxy/http/date.hpp"
 
 namespace proxy::exchange {
@@ -10,6 +11,7 @@ void ReplyWriter::begin(Channel& client, const Config& config) {
   client_ = &client;
   config_ = &config;
   request_body_ = nullptr;
+  mirror_.reset();
   content_type_.clear();
   sent_ahead_ = 0;
   status_ = 0;
@@ -21,7 +23,14 @@ std::string& ReplyWriter::new_head() {
   return head_;
 }
 
-Task<bool> ReplyWriter::send(ReplyHead head, BodySource& body) {
+Task<bool> ReplyWriter::send_mirrored(ReplyHead head, BodySource& body) {
+  const auto links = relink_head(head_, head, *mirror_, request_, *config_);
+  if (!links) co_return co_await send_as_it_is(head, body);
+  RelinkedBody relinked(body, *links);
+  co_return co_await send_as_it_is(head, relinked);
+}
+
+Task<bool> ReplyWriter::send_as_it_is(ReplyHead head, BodySource& body) {
   status_ = head.status;
   if (!config_->log.access.empty()) content_type_ = head.content_type;
   const bool chunked = head.has_body && !head.length && request_.minor_version >= 1;
@@ -67,6 +76,11 @@ Bytes ReplyWriter::open_tunnel(int status) {
   status_ = status;
   head_.append("\r\n");
   return unsent_head();
+}
+
+Bytes ReplyWriter::accept_connect() {
+  new_head().append("HTTP/1.1 200 Connection established\r\n");
+  return open_tunnel(200);
 }
 
 void ReplyWriter::send_interim(const http::Response& response) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/exchange/context.hpp"
+#include "proxy/exchange/doors.hpp"
 
 namespace proxy::exchange {
 
@@ -26,13 +27,18 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
     return request_body_ != nullptr && !request_.is_connect() && request_body_->done();
   }
 
+  void use_mirror(MirrorVisit visit) { mirror_ = std::make_unique<MirrorVisit>(std::move(visit)); }
+
   // Emptied, for the status line and fields of the next send() or open_tunnel().
   std::string& new_head();
-  Task<bool> send(ReplyHead head, BodySource& body);
+  Task<bool> send(ReplyHead head, BodySource& body) {
+    return mirror_ ? send_mirrored(head, body) : send_as_it_is(head, body);
+  }
   Task<bool> send_page(int status, std::string body, std::string fields = {});
   Task<bool> send_failure(const http::Failure& failure);
   // Returns the head, for the tunnel to send with its first bytes.
   Bytes open_tunnel(int status);
+  Bytes accept_connect();
 
   bool has_room_for_interim() override { return client_->flush() || client_->error() != 0; }
   void send_interim(const http::Response& response) override;
@@ -48,6 +54,8 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
   [[nodiscard]] std::size_t memory_bytes() const { return head_.capacity(); }
 
  private:
+  Task<bool> send_mirrored(ReplyHead head, BodySource& body);
+  Task<bool> send_as_it_is(ReplyHead head, BodySource& body);
   // Less what a probe has sent.
   Bytes unsent_head() { return Bytes(head_).substr(std::exchange(sent_ahead_, 0)); }
 
@@ -57,6 +65,7 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
   Channel* client_ = nullptr;
   const Config* config_ = nullptr;
   BodySource* request_body_ = nullptr;
+  std::unique_ptr<MirrorVisit> mirror_;
   std::string head_;
   std::string content_type_;
   std::size_t sent_ahead_ = 0;

@@ -4,6 +4,7 @@
 #include "proxy/cache/disk_tier.hpp"
 #include "proxy/exchange/gaps.hpp"
 #include "proxy/http/date.hpp"
+#include "proxy/sites/key.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -12,9 +13,14 @@ using http::Name;
 
 void append_cache_status(std::string& out, const Context& context, bool newly_stored) {
   // In the order of CacheResult.
-  constexpr std::array<Bytes, log::kCacheResultNames.size()> kParameters{
-      "; fwd=bypass", "; fwd=miss",         "; hit", "; fwd=miss; collapsed", "; fwd=stale; fwd-status=304",
-      "; fwd=stale",  "; hit; detail=stale"};
+  constexpr std::array<Bytes, log::kCacheResultNames.size()> kParameters{"; fwd=bypass",
+                                                                         "; fwd=miss",
+                                                                         "; hit",
+                                                                         "; fwd=miss; collapsed",
+                                                                         "; fwd=stale; fwd-status=304",
+                                                                         "; fwd=stale",
+                                                                         "; hit; detail=stale",
+                                                                         "; fwd=request; detail=granted"};
   if (!context.config->cache.enabled) return;
   http::append(out, "Cache-Status: ", context.config->http.via_name,
                kParameters[static_cast<std::size_t>(context.trail.cache)],
@@ -53,11 +59,17 @@ bool offers_connection_login(const http::Response& response) {
 
 // A client that is told so can count on it, even through a power cut.
 Task<bool> purge(const Context& context, ReplyWriter& reply) {
-  cache::Store::Purged purged = context.services.cache.invalidate(context.request.url.key);
-  bool done = !purged.on_disk;
-  if (!done && context.services.cache.disk()->disk.is_open())
-    done = co_await purged.on_disk->wait(context.job);
-  const bool found = purged.found || (done && purged.on_disk && purged.on_disk->found);
+  bool done = true;
+  bool found = false;
+  const std::vector<std::string> keys = sites::keys_of(context.site(), context.request.url);
+  for (const std::string& key : keys) {
+    const cache::Store::Purged purged = context.services.cache.invalidate(key);
+    bool confirmed = !purged.on_disk;
+    if (!confirmed && done && context.services.cache.disk()->disk.is_open())
+      confirmed = co_await purged.on_disk->wait(context.job);
+    done &= confirmed;
+    found |= purged.found || (confirmed && purged.on_disk && purged.on_disk->found);
+  }
   Task<bool> page = !done   ? reply.send_page(202, "the disk has yet to confirm the purge\n")
                     : found ? reply.send_page(200, "purged\n")
                             : reply.send_page(404, "not in the cache\n");
@@ -83,10 +95,11 @@ Task<bool> send_own_answer(const Context& context, ReplyWriter& reply) {
 
 Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& reply) {
   const http::Request& request = context.request;
-  const cache::Entry& entry = *answer.stored.entry;
+  const cache::Entry& entry = answer.own_head ? *answer.own_head : *answer.stored.entry;
+  cache::Body& stored_body = *answer.stored.entry->body;
   const http::Response& stored = entry.response;
   ReplyHead head{
-      .status = stored.status, .length = entry.body->length(), .content_type = stored.get(Name::ContentType)};
+      .status = stored.status, .length = stored_body.length(), .content_type = stored.get(Name::ContentType)};
   const cache::Slice slice =
       head.length ? cache::select_range(request, stored, *head.length) : cache::Slice{};
   std::string& out = reply.new_head();
@@ -112,12 +125,12 @@ Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& repl
   head.has_body = !never_has_body && !request.is_head();
   // Trailers can only follow chunks.
   const bool needs_chunks =
-      head.has_body && head.status != 206 && request.minor_version >= 1 && !entry.body->trailers().empty();
+      head.has_body && head.status != 206 && request.minor_version >= 1 && !stored_body.trailers().empty();
   if (never_has_body || needs_chunks) head.length.reset();
   const std::uint64_t first = head.status == 206 ? slice.first : 0;
   const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : cache::kNoEnd;
   GapFetcher gaps(context, answer.stored.entry);
-  cache::StoredBody body(context.job, *entry.body, answer.stored.cursor, {first, end}, gaps,
+  cache::StoredBody body(context.job, stored_body, answer.stored.cursor, {first, end}, gaps,
                          context.services.served);
   co_return co_await reply.send(head, body);
 }

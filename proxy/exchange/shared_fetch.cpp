@@ -40,7 +40,7 @@ class SharedFetch final : public Job, upstream::InterimSink {
   Task<Done> run(Miss miss) {
     Fetched fetched = co_await fetch_and_store(context_, std::move(miss), this);
     if (fetched.outcome.kind == cache::FillOutcome::NotShareable)
-      context_.services.cache.mark_unshared(request_.url.key);
+      context_.services.cache.mark_unshared(request_.key());
     owner_.settle(std::move(fetched.outcome));
     if (const auto client = first_client_.lock()) {
       if (fetched.answer && fetched.answer->fetch) fetched.answer->fetch->move_to(client->job);

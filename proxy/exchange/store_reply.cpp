@@ -5,6 +5,7 @@
 #include "proxy/cache/version.hpp"
 #include "proxy/exchange/body_fill.hpp"
 #include "proxy/exchange/look_up.hpp"
+#include "proxy/sites/key.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -14,20 +15,6 @@ using Outcome = cache::FillOutcome;
 bool is_server_failure(int status) { return status == 500 || (status >= 502 && status <= 504); }
 // It says nothing of whether the next reply can be shared.
 bool is_passing_trouble(int status) { return status >= 500 || status == 408 || status == 429; }
-
-std::shared_ptr<cache::Entry> make_entry(const Context& context, const upstream::Fetch& fetch,
-                                         const cache::Entry* older) {
-  const cache::Timing timing{fetch.requested_ms(), context.job.loop().unix_ms()};
-  return std::make_shared<cache::Entry>(context.request, fetch.response(), timing,
-                                        context.config->http.via_name, older);
-}
-
-Answer answer_from_origin(Stored stored, const http::Response& response) {
-  Answer answer{
-      .stored = std::move(stored), .from_origin = true, .origin_sent_age = response.has(http::Name::Age)};
-  cache::Entry::append_withheld(answer.own_fields, response);
-  return answer;
-}
 
 Answer answer_stale(const Context& context, Stored stale) {
   context.trail.cache = log::CacheResult::Stale;
@@ -48,9 +35,9 @@ Fetched revalidate(const Context& context, Miss miss, const upstream::Fetch& fet
   const bool keep = same && cache::is_storable(context.request, {.ruled_lifetime = miss.asked.ruled_lifetime},
                                                entry->response);
   const bool kept = keep && store.insert(context.request, entry, miss.ticket);
-  if (!keep) store.remove(context.request.url.key, *older->body);
+  if (!keep) store.remove(context.request.key(), *older->body);
   context.trail.cache = log::CacheResult::Revalidated;
-  return {answer_from_origin(std::move(miss.stale), fetch.response()),
+  return {answer_from_origin(context, std::move(miss.stale), fetch.response()),
           {kept ? Outcome::Stored : Outcome::FailedForNow}};
 }
 
@@ -82,53 +69,28 @@ bool shows_ranges_ignored(const http::Request& request, const http::Response& re
            cache::select_range(request, response, part.length.value_or(INT64_MAX)).first > 0));
 }
 
+Fetched pass_on(upstream::FetchPtr fetch, Outcome::Kind why) {
+  return {Answer{.fetch = std::move(fetch)}, {why}};
+}
+
 // The answer has the fetch back if its reply was not stored.
 Fetched store(const Context& context, const Miss& miss, upstream::FetchPtr fetch) {
-  const auto pass_on = [&fetch](Outcome::Kind why) {
-    return Fetched{Answer{.fetch = std::move(fetch)}, {why}};
-  };
   const http::Request& request = context.request;
   const http::Response& response = fetch->response();
-  if (request.is_head() || !cache::is_storable(request, miss.asked, response))
-    return pass_on(is_passing_trouble(response.status) ? Outcome::FailedForNow : Outcome::NotShareable);
-
   // Anyone on the path can forge the close that ends such a body.
-  if (request.url.secure && response.framing.kind == http::Framing::UntilClose)
-    return pass_on(Outcome::NotShareable);
-
-  cache::Store& cache = context.services.cache;
-  const cache::Part part = cache::part_of(response).value_or(cache::Part{});
-  std::shared_ptr<cache::Body> body = body_to_join(context, response);
-  const bool in_file = body ? body->file() != nullptr : belongs_in_file(context, part);
-  if (!in_file) {
-    const std::uint64_t bytes = part.end.value_or(0) - part.first;
-    const Config::Cache& limits = context.config->cache;
-    if (bytes > std::min(limits.object_bytes_max, limits.memory_limit()))
-      return pass_on(Outcome::NotShareable);
-    if (!cache.could_hold(request.url.key, bytes)) return pass_on(Outcome::FailedForNow);
+  const bool may_be_cut = request.url.secure && response.framing.kind == http::Framing::UntilClose;
+  if (request.is_head() || may_be_cut || !cache::is_storable(request, miss.asked, response)) {
+    const auto why = is_passing_trouble(response.status) ? Outcome::FailedForNow : Outcome::NotShareable;
+    return pass_on(std::move(fetch), why);
   }
-  if (!body) {
-    const bool can_ask_again = request.is_get() && (response.status == 200 || response.status == 206);
-    body = std::make_shared<cache::Body>(part.length,
-                                         can_ask_again ? cache::strong_validator(response) : Bytes{});
-    if (in_file) cache.disk()->give_file(body, request.url.key);
-  }
-  if (shows_ranges_ignored(request, response, part)) body->note_ranges_ignored();
-
-  // The claim comes first, so that no other reader finds a gap.
-  auto claim = std::make_unique<cache::Claim>(body);
-  claim->take(part.first, part.end.value_or(cache::kNoEnd));
   const auto entry = make_entry(context, *fetch, nullptr);
-  entry->body = body;
-  entry->origin = fetch->origin();
-  cache::Cursor cursor(*body);
-  if (!cursor || !cache.insert(request, entry, miss.ticket)) return pass_on(Outcome::FailedForNow);
-  Answer answer = answer_from_origin({entry, std::move(cursor)}, response);
-  answer.newly_stored = true;
-  const auto download = std::make_shared<Download>(context, entry, claim->reach());
-  download->needs_no_reader = miss.whole;
-  start_body_fill(download, std::move(claim), std::move(fetch));
-  return {std::move(answer), {Outcome::Stored}};
+  return store_body(context, miss, std::move(fetch), entry);
+}
+
+void invalidate(const Context& context, Bytes url_text) {
+  http::Url url;
+  if (url.parse_absolute(url_text)) return;
+  for (const std::string& key : sites::keys_of(context.site(), url)) context.services.cache.invalidate(key);
 }
 
 Answer apply_changes(const Context& context, upstream::FetchPtr fetch) {
@@ -138,17 +100,18 @@ Answer apply_changes(const Context& context, upstream::FetchPtr fetch) {
   if (!context.config->cache.enabled || request.is_safe() || request.is_connect() || response.status >= 400)
     return {.fetch = std::move(fetch)};
   cache::Store& cache = context.services.cache;
-  cache.invalidate(request.url.key);
+  invalidate(context, request.url.key);
   const std::string content = response.has(Name::ContentLocation)
                                   ? request.url.same_origin_key(response.get(Name::ContentLocation))
                                   : "";
-  if (!content.empty()) cache.invalidate(content);
+  if (!content.empty()) invalidate(context, content);
   if (response.has(Name::Location))
-    cache.invalidate(request.url.same_origin_key(response.get(Name::Location)));
+    invalidate(context, request.url.same_origin_key(response.get(Name::Location)));
   // A POST's reply may answer later GETs only if it says that it is this URL's content (RFC 9110,
   // section 9.3.3).
   const bool is_content = request.method == "POST" && response.status == 200 && content == request.url.key;
-  if (!is_content || fetch->has_streamed_request() || fetch->is_logged_in())
+  if (!is_content || fetch->has_streamed_request() || fetch->is_logged_in() ||
+      sites::is_protected(request.key()))
     return {.fetch = std::move(fetch)};
   const cache::Directives asked = directives_of(context);
   Fetched stored = store(context, {asked, {}, cache.find(request).ticket}, std::move(fetch));
@@ -156,6 +119,59 @@ Answer apply_changes(const Context& context, upstream::FetchPtr fetch) {
 }
 
 }  // namespace
+
+std::shared_ptr<cache::Entry> make_entry(const Context& context, const upstream::Fetch& fetch,
+                                         const cache::Entry* older) {
+  const cache::Timing timing{fetch.requested_ms(), context.job.loop().unix_ms()};
+  return std::make_shared<cache::Entry>(context.request, fetch.response(), timing,
+                                        context.config->http.via_name, older);
+}
+
+Answer answer_from_origin(const Context& context, Stored stored, const http::Response& response) {
+  Answer answer{
+      .stored = std::move(stored), .from_origin = true, .origin_sent_age = response.has(http::Name::Age)};
+  cache::Entry::append_withheld(answer.own_fields, context.request, response);
+  return answer;
+}
+
+Fetched store_body(const Context& context, const Miss& miss, upstream::FetchPtr fetch,
+                   const std::shared_ptr<cache::Entry>& entry) {
+  const http::Request& request = context.request;
+  const http::Response& response = fetch->response();
+  cache::Store& cache = context.services.cache;
+  const cache::Part part = cache::part_of(response).value_or(cache::Part{});
+  std::shared_ptr<cache::Body> body = body_to_join(context, response);
+  const bool in_file = body ? body->file() != nullptr : belongs_in_file(context, part);
+  if (!in_file) {
+    const std::uint64_t bytes = part.end.value_or(0) - part.first;
+    const Config::Cache& limits = context.config->cache;
+    if (bytes > std::min(limits.object_bytes_max, limits.memory_limit()))
+      return pass_on(std::move(fetch), Outcome::NotShareable);
+    if (!cache.could_hold(request.key(), bytes)) return pass_on(std::move(fetch), Outcome::FailedForNow);
+  }
+  if (!body) {
+    const bool can_ask_again = request.is_get() && (response.status == 200 || response.status == 206);
+    body = std::make_shared<cache::Body>(part.length,
+                                         can_ask_again ? cache::strong_validator(response) : Bytes{});
+    if (in_file) cache.disk()->give_file(body, request.key());
+  }
+  if (shows_ranges_ignored(request, response, part)) body->note_ranges_ignored();
+
+  // The claim comes first, so that no other reader finds a gap.
+  auto claim = std::make_unique<cache::Claim>(body);
+  claim->take(part.first, part.end.value_or(cache::kNoEnd));
+  entry->body = body;
+  entry->origin = fetch->origin();
+  cache::Cursor cursor(*body);
+  if (!cursor || !cache.insert(request, entry, miss.ticket))
+    return pass_on(std::move(fetch), Outcome::FailedForNow);
+  Answer answer = answer_from_origin(context, {entry, std::move(cursor)}, response);
+  answer.newly_stored = true;
+  const auto download = std::make_shared<Download>(context, entry, claim->reach());
+  download->needs_no_reader = miss.whole;
+  start_body_fill(download, std::move(claim), std::move(fetch));
+  return {std::move(answer), {Outcome::Stored}};
+}
 
 Result<Answer> cover_failure(const Context& context, Miss miss, const http::Failure& failure) {
   const cache::EntryPtr& stale = miss.stale.entry;
@@ -191,7 +207,7 @@ Task<Fetched> fetch_and_store(const Context& context, Miss miss, upstream::Inter
     // First, so that the old body's memory is free for the new.
     const bool supersedes = status == 200 || status == 206 || status == 404 || status == 410;
     if (supersedes && body_to_join(context, (*fetch)->response()) != stale->body)
-      context.services.cache.remove(context.request.url.key, *stale->body);
+      context.services.cache.remove(context.request.key(), *stale->body);
     miss.stale = {};
   }
   co_return store(context, miss, std::move(*fetch));

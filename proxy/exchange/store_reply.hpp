@@ -18,6 +18,14 @@ struct Fetched {
   cache::FillOutcome outcome;  // For those who waited.
 };
 
+// Of the fetch's head. `older` is what that, a 304, brings up to date.
+std::shared_ptr<cache::Entry> make_entry(const Context& context, const upstream::Fetch& fetch,
+                                         const cache::Entry* older);
+Answer answer_from_origin(const Context& context, Stored stored, const http::Response& response);
+// Stores the fetch's body under `entry`. The answer has the fetch back if there is no room.
+Fetched store_body(const Context& context, const Miss& miss, upstream::FetchPtr fetch,
+                   const std::shared_ptr<cache::Entry>& entry);
+
 // Fetches or validates, and stores what may be stored.
 Task<Fetched> fetch_and_store(const Context& context, Miss miss, upstream::InterimSink* interim);
 // The stale reply in place of a failure, where the rules allow that.

@@ -34,11 +34,9 @@ class Direction {
 };
 
 Bytes tunnel_head(const Context& context, const http::Response& response, ReplyWriter& reply) {
+  if (reply.has_started()) return {};
+  if (context.request.is_connect()) return reply.accept_connect();
   std::string& out = reply.new_head();
-  if (context.request.is_connect()) {
-    out.append("HTTP/1.1 200 Connection established\r\n");
-    return reply.open_tunnel(200);
-  }
   append_forwarded_head(out, context, response);
   http::append(out, "Connection: upgrade\r\nUpgrade: ", response.combined("upgrade").value_or(""), "\r\n");
   return reply.open_tunnel(response.status);
@@ -46,13 +44,13 @@ Bytes tunnel_head(const Context& context, const http::Response& response, ReplyW
 
 }  // namespace
 
-Task<Result<>> run_tunnel(const Context& context, Channel& client, upstream::Fetch& fetch,
-                          ReplyWriter& reply) {
+Task<Result<>> run_tunnel(const Context& context, Channel& client, upstream::Fetch& fetch, ReplyWriter& reply,
+                          Bytes read_ahead) {
   if (!fetch.is_request_sent())
     co_return http::bad_reply("the origin switched protocols before the request ended");
   Job& job = context.job;
   Direction down(job, fetch.channel(), client, tunnel_head(context, fetch.response(), reply));
-  Direction up(job, client, fetch.channel(), {});
+  Direction up(job, client, fetch.channel(), read_ahead);
   for (Stall stall;;) {
     down.run();
     up.run();

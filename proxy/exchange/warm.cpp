@@ -2,6 +2,7 @@
 
 #include "proxy/exchange/gaps.hpp"
 #include "proxy/exchange/look_up.hpp"
+#include "proxy/sites/key.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -91,7 +92,9 @@ class Warmer final : public Job, upstream::InterimSink {
     request_.clear();
     request_.gather(text + "\r\n");
     auto failure = request_.parse();
-    return failure ? failure : request_.parse_url();
+    if (!failure) failure = request_.parse_url();
+    if (!failure) sites::choose_key(context_.site(), request_);
+    return failure;
   }
 
   Task<std::string> read_through(Stored& stored) {

@@ -7,9 +7,9 @@
 
 namespace proxy::log {
 
-enum class CacheResult : std::uint8_t { Bypass, Miss, Hit, Collapsed, Revalidated, Changed, Stale };
-inline constexpr std::array<Bytes, 7> kCacheResultNames{"bypass",      "miss",    "hit",  "collapsed",
-                                                        "revalidated", "changed", "stale"};
+enum class CacheResult : std::uint8_t { Bypass, Miss, Hit, Collapsed, Revalidated, Changed, Stale, Granted };
+inline constexpr std::array<Bytes, 8> kCacheResultNames{"bypass",      "miss",    "hit",   "collapsed",
+                                                        "revalidated", "changed", "stale", "granted"};
 
 struct Record {
   Address client;

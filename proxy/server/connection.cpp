@@ -4,6 +4,7 @@
 
 #include "proxy/server/worker.hpp"
 #include "proxy/server/worker_exchange.hpp"
+#include "proxy/tls/tls_channel.hpp"
 
 namespace proxy {
 
@@ -38,6 +39,11 @@ void Connection::become_idle() {
   set_deadline(loop().now() + worker_.config().http.idle_timeout);
   if (channel_->has_input()) wake();
   if (worker_.draining()) drain();
+}
+
+void Connection::start_tls(tls::SessionPtr session) {
+  channel_ = std::make_unique<tls::TlsChannel>(loop(), std::move(channel_), std::move(session));
+  requests = 0;  // Its first is yet to come.
 }
 
 void Connection::drain() {

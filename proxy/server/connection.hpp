@@ -1,5 +1,6 @@
 #pragma once
 
+#include "proxy/exchange/doors.hpp"
 #include "proxy/upstream/pool.hpp"
 
 namespace proxy {
@@ -15,6 +16,7 @@ class Connection final : public Actor {
              bool by_client);
 
   void become_idle();
+  void start_tls(tls::SessionPtr session);
   void close();
   // Closes it soon, if it is between requests.
   void drain();
@@ -28,6 +30,7 @@ class Connection final : public Actor {
   std::uint64_t requests = 0;
   WorkerExchange* exchange = nullptr;
   upstream::ConnectionPtr own_upstream;  // One that an origin has logged in as this client's.
+  std::unique_ptr<const proxy::exchange::Interception> interception;
   sdp::ListHook worker_hook;
   Transport transport;
 

@@ -67,6 +67,9 @@ void add_counters(Worker& worker, Scrape& scrape) {
   for (std::size_t result = 0; result < totals.cache_results.size(); ++result) {
     scrape.add(kCacheRequests, {log::kCacheResultNames[result]}, totals.cache_results[result]);
   }
+  for (std::size_t door = 0; door < exchange::kDoorNames.size(); ++door)
+    scrape.add(kHttpsRequests, {exchange::kDoorNames.at(door)}, worker.services.https_requests.at(door));
+  add_handshakes("client", worker.services.client_handshakes, scrape);
   scrape.add(kCacheWaiters, {}, worker.services.cache_waiters);
   scrape.add(kCacheServed, {"memory"}, worker.services.served.from_memory);
   scrape.add(kCacheServed, {"disk"}, worker.services.served.from_disk);

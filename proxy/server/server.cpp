@@ -58,6 +58,7 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   shared_.access_log.open(config->log.access);
   tls_files_ = std::move(tls_files);
   log::set_level(config->log.level);
+  for (const std::string& warning : tls_files_.warnings) log::warning(warning);
   shared_.budget.set_limit(config->sdp.memory_bytes_max);
   shared_.cache.set_limit(config->cache.memory_limit());
   if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.set_limit(config->cache.disk_bytes_max);
@@ -166,6 +167,7 @@ std::string Server::metrics_text() {
   scrape.add(metrics::kBudget, {}, shared_.budget.limit());
   scrape.add(metrics::kBudgetReserved, {}, shared_.budget.used());
   add_cache(shared_.cache, scrape);
+  if (tls_files_.authority) scrape.add(metrics::kCaExpiry, {}, tls::expiry_of(*tls_files_.authority));
   for (const auto& parent : config_->upstream.parents)
     scrape.add(metrics::kParentUp, {parent->name}, Clock::now() >= parent->down_until.load());
   scrape.add(metrics::kLogDropped, {}, shared_.access_log.dropped_lines());

@@ -3,6 +3,7 @@
 #include "proxy/access/passwords.hpp"
 #include "proxy/cache/store.hpp"
 #include "proxy/log/access_log.hpp"
+#include "proxy/permission/grants.hpp"
 #include "proxy/server/admission.hpp"
 #include "proxy/tls/handshake.hpp"
 
@@ -16,6 +17,7 @@ struct Shared {
   sdp::Budget budget;
   Admission admission{budget};
   cache::Store cache;
+  permission::Grants grants;
   access::PasswordChecker passwords;
   log::AccessLog access_log;
   log::Throttle out_of_descriptors;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proxy/config/config.hpp"
+#include "proxy/tls/authority.hpp"
 #include "proxy/tls/trust.hpp"
 
 namespace proxy {
@@ -12,6 +13,8 @@ struct TlsFiles {
   static TlsFiles load(const Config& config);
 
   tls::TrustPtr trust;
+  tls::AuthorityPtr authority;  // Null if nothing is intercepted.
+  std::vector<std::string> warnings;
 };
 
 }  // namespace proxy

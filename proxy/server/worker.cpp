@@ -29,7 +29,7 @@ Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, cons
       shared(common),
       logins(loop_, common.passwords),
       upstream(loop_, jobs, config_, common.out_of_descriptors, common.handshaker),
-      services{loop_, jobs, config_, common.cache, logins, upstream},
+      services{loop_, jobs, config_, common.cache, common.grants, logins, upstream},
       last_id_(index) {
   reconfigure(config, tls_files);
 }
@@ -50,6 +50,7 @@ void Worker::reconfigure(const std::shared_ptr<const Config>& config, const TlsF
   // Each request copies this pointer, so its count is the worker's own and no other core's.
   config_ = {std::make_shared<std::shared_ptr<const Config>>(config), config.get()};
   upstream.trust = tls_files.trust;
+  services.authority = tls_files.authority;
   logins.forget();
   loop_.coalescer().set_pause(config->server.coalesce);
   loop_.engine().retune(config->sdp);

@@ -17,6 +17,7 @@ class WorkerExchange final : public exchange::Exchange {
 
  private:
   void on_replied(const log::Record& record, Duration measured) override;
+  void on_intercepted(tls::SessionPtr session, exchange::Interception interception) override;
   void on_finished(bool keep_alive) override;
 
   Worker& worker_;

@@ -27,13 +27,14 @@ Task<Result<FetchPtr>> Fetch::start(Job& job, Services& services, const std::sha
   if (!config->upstream.parents.empty()) {
     const Route* route = co_await choose_route(job, services, *config, order.caller);
     parents = route->parents;
-    rank_parents(parents, order.request.url.key, job.loop().now());
+    rank_parents(parents, order.request.key(), job.loop().now());
     order.progress.via_parent = !parents.empty();
   }
   // A small body that is here already leaves with the head.
   if (is_streamed(order)) order.body->take_if_small(fetch->small_body_);
   // What could be sent again but is not kept gets a new connection, which cannot have died in the pool.
-  bool fresh = order.request.is_connect() || (is_repeatable(order.request) && is_streamed(order));
+  bool fresh =
+      order.request.is_connect() || order.drops_body || (is_repeatable(order.request) && is_streamed(order));
   for (;;) {
     std::optional<Setback> setback = co_await fetch->attempt(job, order, fresh);
     if (!setback) co_return std::move(fetch);

@@ -36,8 +36,9 @@ struct Order {
   ConnectionPtr* own_connection = nullptr;
   // Ask whether this stored reply still holds, in place of the request's own conditions.
   const http::Response* validating = nullptr;
-  bool whole = false;            // Leave out the request's range and conditions.
-  Bytes extra_fields;            // Whole lines.
+  bool whole = false;       // Leave out the request's range and conditions.
+  Bytes extra_fields;       // Whole lines.
+  bool drops_body = false;  // So it gets a new connection, whose small window lets little of the body come.
   Duration patience = kEndless;  // If less than upstream.response_timeout_ms.
 };
 

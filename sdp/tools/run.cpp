@@ -28,10 +28,15 @@ int run(int argc, char** argv) {
       "sdp-run");
   app.prefix_command()->set_version_flag("--version", "sdp-run " SDPROXY_VERSION);
   std::string proxy;
+  std::string config;
   std::string transport;
   bool verbose = false;
   bool strict = false;
-  app.add_option("--proxy", proxy, "Also set http_proxy and https_proxy")->type_name("URL");
+  auto* proxy_option =
+      app.add_option("--proxy", proxy, "Also set http_proxy and https_proxy")->type_name("URL");
+  app.add_option("--config", config, "And all that `sdproxy env` prints for this config of the proxy's")
+      ->type_name("FILE")
+      ->needs(proxy_option);
   app.add_option("--transport", transport, "Use only this fabric")->check(CLI::IsMember({"verbs", "local"}));
   app.add_flag("--strict", strict, "Fail rather than fall back to TCP");
   app.add_flag("-v,--verbose", verbose, "Tell which transport each connection takes");
@@ -71,6 +76,21 @@ int run(int argc, char** argv) {
                "sdp-run: {}: {} {}; it {} use TCP. A local sdproxy with an sdp:// parent can carry it.\n",
                strict ? "not run" : "warning", *command, reason, strict ? "would" : "will");
     if (strict) return 126;
+  }
+  std::vector<std::string> through_env;
+  std::vector<char*> arguments;
+  if (!config.empty()) {
+    const fs::path beside_us = fs::read_symlink("/proc/self/exe").replace_filename("sdproxy");
+    through_env = {fs::exists(beside_us) ? beside_us.string() : "sdproxy",
+                   "--config",
+                   config,
+                   "env",
+                   "--proxy",
+                   proxy,
+                   "--"};
+    for (std::string& word : through_env) arguments.push_back(word.data());
+    arguments.insert(arguments.end(), command, argv + argc + 1);
+    command = arguments.data();
   }
   execvp(*command, command);
   const int cause = errno;

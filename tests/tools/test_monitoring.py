@@ -50,6 +50,7 @@ GOING_BAD = {
     "SdproxyParentDown": ({"sdproxy_parent_up": "1x9 0x20"}, {}),
     "SdproxyLogDropping": ({"sdproxy_access_log_dropped_lines_total": "0x9 1+1x20"}, {}),
     "SdproxyReloadRejected": ({'sdproxy_config_reloads_total{result="rejected"}': "0x14 1x15"}, {"result": "rejected"}),
+    "SdproxyCaExpiring": ({"sdproxy_ca_expiry_timestamp_seconds": f"{30 * 86400 + 600}x30"}, {}),
     "SdproxyDiskDown": ({"sdproxy_cache_disk_up": "1x9 0x20"}, {}),
     "SdproxyDiskErrors": ({"sdproxy_cache_disk_errors_total": "0x14 1x15"}, {}),
     "SdproxyDiskTooSmall": ({"sdproxy_cache_disk_evictions_total": "0+1x9 10+50x20", "sdproxy_cache_disk_objects": "100x30"}, {}),
