@@ -1,12 +1,18 @@
 if(SDPROXY_FUZZ)
-  foreach(name http local_ring sdp_hello sdp_message)
+  foreach(name http https local_ring profile sdp_hello sdp_message tls)
     add_executable(fuzz_${name} fuzz/${name}.cpp)
-    target_link_libraries(fuzz_${name} PRIVATE proxy_http sdp_protocol)
+    target_link_libraries(fuzz_${name} PRIVATE fuzzed sdp_protocol)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
-  target_sources(fuzz_http PRIVATE ../proxy/cache/conditional.cpp ../proxy/cache/directives.cpp ../proxy/cache/entry.cpp
-    ../proxy/cache/variant.cpp ../proxy/cache/version.cpp)
-  target_link_libraries(fuzz_http PRIVATE OpenSSL::Crypto)
+  # Only the parsers, since the rest of their folders is slow to compile.
+  set(parsers access/domain_set access/network_set access/passwords access/policy cache/conditional cache/directives
+    cache/entry cache/variant cache/version config/rules config/site_tables config/value exchange/doors permission/expiry
+    permission/permission sites/key sites/links sites/patterns sites/site tls/authority tls/ca_folder tls/certificate
+    tls/openssl tls/session)
+  list(TRANSFORM parsers REPLACE ".+" "../proxy/\\0.cpp")
+  add_library(fuzzed STATIC ${parsers})
+  target_include_directories(fuzzed PRIVATE ${PROJECT_BINARY_DIR}/proxy)
+  target_link_libraries(fuzzed PUBLIC proxy_http OpenSSL::SSL PkgConfig::APR PkgConfig::RE2 fmt::fmt tomlplusplus::tomlplusplus)
   return()
 endif()
 
@@ -38,6 +44,7 @@ target_link_libraries(mixer PRIVATE sdp_base Threads::Threads)
 
 # The linter needs a compile command for the sources that only other builds compile.
 add_library(linted_only OBJECT EXCLUDE_FROM_ALL
-  fuzz/http.cpp fuzz/local_ring.cpp fuzz/sdp_hello.cpp fuzz/sdp_message.cpp ../examples/echo/echo.cpp)
+  fuzz/http.cpp fuzz/https.cpp fuzz/local_ring.cpp fuzz/profile.cpp fuzz/sdp_hello.cpp fuzz/sdp_message.cpp fuzz/tls.cpp
+  ../examples/echo/echo.cpp)
 target_link_libraries(linted_only PRIVATE proxy_http)
 set_target_properties(linted_only PROPERTIES UNITY_BUILD OFF)

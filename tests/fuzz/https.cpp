@@ -1,0 +1,74 @@
+// A request through the mirror or an interception, its key and credentials, and the links in a page.
+#include "proxy/cache/version.hpp"
+#include "proxy/exchange/doors.hpp"
+#include "proxy/permission/expiry.hpp"
+#include "proxy/permission/permission.hpp"
+#include "proxy/sites/key.hpp"
+#include "sdp/base/invariant.hpp"
+
+namespace {
+
+using namespace proxy;  // NOLINT(google-build-using-namespace)
+
+const Config& config_with_a_site() {
+  static const Config config = [] {
+    Config made;
+    sites::Site& site = made.sites.emplace_back();
+    site.add_host(".a.test");
+    site.signature_parameters.add("sig*");
+    site.dropped_parameters.add("ns");
+    site.path_tokens.add("^/t/[^/]+");
+    return made;
+  }();
+  return config;
+}
+
+void check_links(Bytes page) {
+  const sites::Links links{exchange::mirror_list(config_with_a_site()), "proxy", "a.test"};
+  std::string whole;
+  std::string in_parts;
+  SDP_INVARIANT(links.rewrite(page, true, whole) == page.size());
+  const std::size_t taken = links.rewrite(page.substr(0, page.size() * 2 / 3), false, in_parts);
+  links.rewrite(page.substr(taken), true, in_parts);
+  SDP_INVARIANT(whole == in_parts);
+  static_cast<void>(links.rewrite_reference(page));
+  static_cast<void>(links.rewrite_value(page));
+}
+
+void check_permission(const sites::Site& site, const http::Request& request, Bytes input) {
+  const auto life = permission::grant_life(site, request, 1'700'000'000'000, Milliseconds(5000));
+  SDP_INVARIANT(life.count() >= 0 && life.count() <= 5000);
+  http::Response reply;
+  reply.gather(input);
+  if (!reply.complete() || reply.parse(false) || !permission::may_keep(site, request, reply)) return;
+  http::Response kept;
+  kept.gather(permission::head_to_keep(site, reply));
+  SDP_INVARIANT(!kept.parse(true) && !kept.has(http::Name::SetCookie));
+  const permission::Version version{kept, cache::strong_validator(reply), 100};
+  const permission::Span wanted = permission::wanted_span(request, version).value_or(permission::Span{0, 1});
+  for (const std::uint64_t position : permission::bytes_to_probe(site, request, wanted))
+    SDP_INVARIANT(position >= wanted.first && position < wanted.end);
+  permission::gives(reply, version, wanted);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const Config& config = config_with_a_site();
+  Bytes input(reinterpret_cast<const char*>(data), size);
+  check_links(input);
+  http::Request request;
+  input.remove_prefix(request.gather(input));
+  if (!request.complete() || request.parse()) return 0;
+  const bool entered = exchange::is_for_the_mirror(request, config)
+                           ? exchange::enter_by_mirror(request, config).has_value()
+                           : exchange::enter_by_interception(request, {"a.test:443", {}}).has_value();
+  if (!entered || request.parse_url()) return 0;
+  const sites::Site* site = sites::site_of(config.sites, request.url.host);
+  SDP_INVARIANT(site != nullptr && request.url.secure && request.url.port == 443);
+  sites::choose_key(site, request);
+  SDP_INVARIANT(request.key().starts_with(http::join(request.url.origin, "/")));
+  SDP_INVARIANT(sites::is_protected(request.key()) || !request.has(http::Name::Authorization));
+  check_permission(*site, request, input);
+  return 0;
+}
