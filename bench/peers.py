@@ -34,10 +34,10 @@ def sdproxy(setup: Setup, program: Path = RELEASE / "bin/sdproxy") -> list[str]:
     return [str(program), *(f"--set={one}" for one in settings)]
 
 
-def squid(setup: Setup) -> list[str]:
+def squid(setup: Setup, tls: str = "") -> list[str]:
     store = f"maximum_object_size 2 GB\ncache_dir aufs {setup.disk} 3072 1 1" if setup.disk else ""
     command = ["squid", "-N", "-n", f"bench{setup.port}", "-f", setup.write("squid.conf", f"""
-http_port 127.0.0.1:{setup.port}
+http_port 127.0.0.1:{setup.port} {tls}
 http_access allow all
 {"cache_mem 256 MB" if setup.cache else "cache deny all"}
 {store}
@@ -68,7 +68,7 @@ def traffic_server(setup: Setup) -> list[str]:
     return ["env", f"PROXY_CONFIG_CONFIG_DIR={setup.folder}", "traffic_server"]
 
 
-def nginx(setup: Setup) -> list[str]:
+def nginx(setup: Setup, tls: str = "") -> list[str]:
     temporary = "".join(f"{kind}_temp_path {setup.disk or setup.folder}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
     return ["nginx", "-e", "stderr", "-c", setup.write("nginx.conf", f"""
         daemon off; pid {setup.folder}/pid; worker_processes 1; worker_rlimit_nofile 19000;
@@ -79,7 +79,7 @@ def nginx(setup: Setup) -> list[str]:
           {"sendfile on; tcp_nopush on; aio threads; aio_write on;" if setup.disk else ""}
           upstream origin {{ server {setup.origin}; keepalive 6000; keepalive_requests 100000000; }}
           server {{
-            listen 127.0.0.1:{setup.port} backlog=16384;
+            listen 127.0.0.1:{setup.port} backlog=16384 {tls};
             location / {{
               proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection "";
               {"proxy_cache bench;" if setup.cache else "proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k;"}
