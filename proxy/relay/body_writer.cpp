@@ -30,9 +30,12 @@ void BodyWriter::rest() {
 void BodyWriter::take_from(BodySource& source) {
   if (options_.chunked) return copy(source);
   if (const Bytes kept = source.kept(); !kept.empty()) return send_kept(source, kept);
-  if (const FileSpan span = to_.can_splice() ? source.in_file() : FileSpan{};
-      span.count > 0 && send_file(source, span))
-    return;
+  if (const FileSpan span = to_.shows_buffers() ? FileSpan{} : source.in_file(); span.count > 0) {
+    // A file leaves 64 KiB at a time, by sendfile or by TLS, and each lot would end with a runt segment.
+    if (!std::exchange(corked_, true)) to_.cork(true);
+    if (!lane_) lane_ = FastLane::open(loop_, to_, nullptr);
+    if (to_.can_splice() && send_file(source, span)) return;
+  }
   if (!options_.head.empty() || source.done()) return copy(source);
   if (to_.shows_buffers()) return read_into_send_buffer(source);
   Channel* from = source.raw_channel();
@@ -79,9 +82,6 @@ void BodyWriter::send_kept(BodySource& source, Bytes kept) {
 }
 
 bool BodyWriter::send_file(BodySource& source, const FileSpan& span) {
-  // The kernel sends a file sixteen pages at a time, and would end each lot with a runt segment.
-  if (!std::exchange(corked_, true)) to_.cork(true);
-  if (!lane_) lane_ = FastLane::open(loop_, to_, nullptr);
   to_.send({std::exchange(options_.head, {})});
   if (!to_.flush()) return true;
   const auto count = to_.send_file(span);

@@ -24,6 +24,8 @@ class TlsChannel final : public Channel {
   void reset_on_close(bool reset) override;
   void shutdown() override;
   void abort() override;
+  void cork(bool corked) override { below_->cork(corked); }
+  void limit_unsent(std::size_t bytes) override { below_->limit_unsent(bytes); }
   [[nodiscard]] Ring ring() const override { return below_->ring(); }
   [[nodiscard]] std::size_t memory_bytes() const override;
 
