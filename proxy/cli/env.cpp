@@ -33,6 +33,7 @@ void add_trust(const tls::CaFolder& ca, Settings& settings) {
     settings.variables.emplace_back(name, ca.bundle());
   settings.advice.push_back("  and once: keytool -importcert -cacerts -alias sdproxy -file " +
                             ca.root().string());
+  settings.advice.push_back(fmt::format(R"(apt: Acquire::https::CaInfo "{}";)", ca.bundle().string()));
 }
 
 void add_mirror(const sites::Site& site, const http::Url& proxy, Settings& settings) {

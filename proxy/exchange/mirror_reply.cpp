@@ -3,6 +3,17 @@
 #include "proxy/exchange/reply_writer.hpp"
 
 namespace proxy::exchange {
+namespace {
+
+// A pattern for pages may match an archive too, and a changed byte would ruin that.
+bool is_plain_text(const http::Response& reply) {
+  const std::string type = http::lowered(reply.get(http::Name::ContentType));
+  const auto is_named = [&type](Bytes word) { return type.find(word) != std::string::npos; };
+  return reply.combined("content-encoding").value_or("identity") == "identity" &&
+         (type.empty() || std::ranges::any_of(std::array{"text/", "html", "json", "xml", "yaml"}, is_named));
+}
+
+}  // namespace
 
 std::size_t RelinkedBody::read(Buffer into) {
   if (ready_.empty()) {
@@ -49,9 +60,7 @@ std::optional<sites::Links> relink_head(std::string& text, ReplyHead& head, cons
       http::append_field(text, field);
     }
   }
-  if (!visit.has_links || head.status != 200 ||
-      reply.combined("content-encoding").value_or("identity") != "identity")
-    return std::nullopt;
+  if (!visit.has_links || head.status != 200 || !is_plain_text(reply)) return std::nullopt;
   head.length.reset();
   return visit.lists_services ? services : downloads;
 }

@@ -124,15 +124,16 @@ def test_the_mirror_rewrites_links_to_listed_hosts(start_with_sites, web):
     unlisted, cdn = web.url(host="unlisted.test"), web.url("", "a.cdn.test")
     page = line.format(cdn, "", unlisted, cdn.replace("/", "\\/")) * 3000
     fields = {"Link": '</next>; rel="next"', "WWW-Authenticate": f'Bearer realm="{cdn}/token"', "X-Next": cdn, "X-Other": cdn, "Set-Cookie": "a=1"}
-    web.answer = lambda request: (302, {"Location": request.query["to"]}, b"") if request.query else (200, FRESH | fields, page.encode())
+    web.answer = lambda request: (302, {"Location": request.query["to"]}, b"") if request.query else (
+        200, FRESH | fields | {"Content-Type": "application/zip" if request.path.endswith("zip") else "text/html"}, page.encode())
     proxy = start_with_sites(SITES + "link_paths = ['^/index']\nlink_fields = ['x-next']")
     own, there = f"/mirror/files.test:{web.port}", mirrored(proxy, cdn)
     for result in ["MISS", "HIT"]:
-        reply = get(proxy, "mirror", web.url("/index"), {"Accept-Encoding": "gzip"})
+        reply = get(proxy, "mirror", web.url("/index"), {"Accept-Encoding": "gzip", "Range": "bytes=9-"})
         assert reply.text == line.format(there, own, unlisted, there) * 3000 and reply["X-Cache"] == result
         assert [reply[name] for name in fields] == [f'<{own}/next>; rel="next"', f'Bearer realm="{there}/token"', there, cdn, None]
     assert web.requests[0]["Accept-Encoding"] == "identity"
-    assert get(proxy, "url", web.url("/index")).text == get(proxy, "mirror", web.url("/plain")).text == page
+    assert get(proxy, "url", web.url("/index")).text == get(proxy, "mirror", web.url("/plain")).text == get(proxy, "mirror", web.url("/index.zip")).text == page
     for target, wanted in {f"{cdn}/a?b={cdn}": f"{there}/a?b={cdn}", "/a": f"{own}/a", "a": "a", unlisted: unlisted, cdn[6:]: there}.items():
         assert get(proxy, "mirror", web.url(f"/?to={target}"))["Location"] == wanted
 
@@ -157,3 +158,17 @@ def test_a_profile_of_ones_own_and_the_cache_commands(start_with_sites, web, tmp
     eventually(lambda: [row["protected"] for row in proxy.listed("--sort=url")] == [True, False])
     purged = lambda *words: json.loads(proxy.command("purge", "--json", *words).stdout)["purged"]
     assert [purged(web.url("/a?b=c")), purged("--host", "files.test")] == [1, 1] and not proxy.listed()
+
+
+@pytest.mark.unsanitized
+def test_an_idle_intercepted_connection_holds_what_the_metrics_say(start_with_sites, web):
+    web.answer, proxy, count = lambda _: (200, FRESH, bytes(100_000)), start_with_sites(workers=1), sized(40, 200)
+
+    def hold():
+        assert all(intercepted(proxy, web.url()).get("/", {"Host": "files.test"}).message().status == 200 for _ in range(count))
+        return proxy.memory("RssAnon")
+
+    before = hold()
+    each, told = (hold() - before) / count, proxy.connections()["connections"][0]["memory_bytes"]
+    print(f"{each:.0f} bytes each; the metrics say {told}")
+    assert each < 2 * told

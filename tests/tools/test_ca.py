@@ -6,8 +6,9 @@ import time
 import tomllib
 
 import pytest
-from support.doors import get
+from support.doors import get, start_tls, tunnel
 from support.env import BUILD, RELEASE, ROOT, eventually, run
+from support.web import pki
 
 pytestmark = pytest.mark.local
 PROFILES = sorted(path.stem for path in (ROOT / "etc/profiles").iterdir())
@@ -53,6 +54,10 @@ def test_renewal_and_a_changed_list(start_with_sites, web, tmp):
     assert "Give clients the new" in renew("--root-key", tmp / "offline.key").stdout and (proxy.ca / "intermediate.key").read_text() == key
     proxy.reload()
     assert [get(proxy, "intercepted", web.url(host=host)).text for host in ["other.test", "127.0.0.1"]] == ["hello"] * 2
+
+    run("openssl", "x509", "-in", proxy.ca / "intermediate.pem", "-key", proxy.ca / "intermediate.key", "-days", -1, "-out", proxy.ca / "intermediate.pem")
+    proxy.reload()
+    assert days_left() == -1 and start_tls(proxy, tunnel(proxy, f"other.test:{web.port}"), "other.test", pki().root).get("/").message().text == "hello"
 
 
 @pytest.mark.parametrize("site, cause", [
