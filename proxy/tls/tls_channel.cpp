@@ -10,7 +10,7 @@ constexpr std::size_t kRecordBytes = SSL3_RT_MAX_PLAIN_LENGTH;
 constexpr std::size_t kWideBytes = 8 * kRecordBytes;
 constexpr std::size_t kReadAheadBytes = 4 * kRecordBytes;
 // Measured for an idle connection, and rounded up.
-constexpr std::size_t kOpensslBytes = std::size_t{16} * 1024;
+constexpr std::size_t kOpensslBytes = std::size_t{19} * 1024;
 }  // namespace
 
 TlsChannel::TlsChannel(Loop& loop, std::unique_ptr<Channel> below, SessionPtr session)

@@ -169,6 +169,6 @@ def test_an_idle_intercepted_connection_holds_what_the_metrics_say(start_with_si
         return proxy.memory("RssAnon")
 
     before = hold()
-    each, told = (hold() - before) / count, proxy.connections()["connections"][0]["memory_bytes"]
+    each, told = (hold() - before) / count, proxy.connections()[0]["memory_bytes"]
     print(f"{each:.0f} bytes each; the metrics say {told}")
     assert each < 2 * told

@@ -71,15 +71,17 @@ TEST(Claims, MakeNearReadersWaitAndLeaveFarOnesToFetch) {
 TEST(Version, OnlyAStrongValidatorCounts) {
   const auto validator = [](Bytes fields) {
     http::Response response;
-    response.gather(http::join("HTTP/1.1 200 OK\r\nDate: Sun, 06 Nov 1994 08:49:37 GMT\r\n", fields, "\r\n\r\n"));
+    response.gather(
+        http::join("HTTP/1.1 200 OK\r\nDate: Sun, 06 Nov 1994 08:49:37 GMT\r\n", fields, "\r\n\r\n"));
     EXPECT_FALSE(response.parse(false));
     return std::string(cache::strong_validator(response));
   };
   const std::string earlier = "Last-Modified: Sun, 06 Nov 1994 08:49:36 GMT";
   EXPECT_EQ(validator("ETag: \"a\""), "\"a\"");
   EXPECT_EQ(validator(earlier), earlier.substr(15));
-  for (const std::string& weak : {earlier + "\r\nETag: W/\"a\"", earlier + "\r\nContent-Encoding: gzip", std::string("ETag: a"),
-                                  std::string("Last-Modified: Sun, 06 Nov 1994 08:49:37 GMT")})
+  for (const std::string& weak :
+       {earlier + "\r\nETag: W/\"a\"", earlier + "\r\nContent-Encoding: gzip", std::string("ETag: a"),
+        std::string("Last-Modified: Sun, 06 Nov 1994 08:49:37 GMT")})
     EXPECT_EQ(validator(weak), "") << weak;
 }
 

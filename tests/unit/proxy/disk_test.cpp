@@ -33,7 +33,8 @@ TEST(Catalog, AgreesWithAModelThroughSavesExtentsAndRemovals) {
       std::uint64_t held = 0;
       const disk::Record record = catalog.load(id).value_or(disk::Record{});
       for (const disk::Extent& extent : record.extents) held += found[extent.first] = extent.count;
-      RC_ASSERT(record.id == id && found == wanted && catalog.summary(id).value_or(disk::Summary{}).held_bytes == held);
+      RC_ASSERT(record.id == id && found == wanted &&
+                catalog.summary(id).value_or(disk::Summary{}).held_bytes == held);
     }
   }));
 }
