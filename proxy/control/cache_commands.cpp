@@ -67,9 +67,12 @@ Json list(const Json& request, cache::Store& store, const LineSocket& client) {
   }
   for (auto& listed : store.list_memory_only(prefix))
     objects.push_back({0, std::move(listed.key), listed.length, listed.held_bytes, listed.hits});
-  std::ranges::stable_sort(objects, [order](const disk::Summary& left, const disk::Summary& right) {
-    if (order == disk::SortBy::Key) return left.key < right.key;
-    return order == disk::SortBy::Size ? left.held_bytes > right.held_bytes : left.hits > right.hits;
+  const auto weight = [order](const disk::Summary& object) -> std::uint64_t {
+    if (order == disk::SortBy::Key) return 0;
+    return order == disk::SortBy::Size ? object.held_bytes : object.hits;
+  };
+  std::ranges::sort(objects, [&weight](const disk::Summary& left, const disk::Summary& right) {
+    return weight(left) != weight(right) ? weight(left) > weight(right) : left.key < right.key;
   });
   objects.resize(std::min(objects.size(), most));
   for (const disk::Summary& object : objects) {
