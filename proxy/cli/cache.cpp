@@ -89,7 +89,8 @@ int cache_list(const Config& config, const CacheOptions& options) {
   for (const Json& object : objects) {
     fmt::print(kRow, in_units(object.at("bytes")),
                object.at("length").is_null() ? "?" : in_units(object.at("length")), object.at("hits").dump(),
-               object.at("tier").get<std::string>(), object.at("url").get<std::string>());
+               object.at("tier").get<std::string>(),
+               object.at("url").get<std::string>() + (object.at("protected") ? " (protected)" : ""));
   }
   return 0;
 }
