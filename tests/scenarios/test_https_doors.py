@@ -24,7 +24,7 @@ def test_the_cache_transfers_one_object_once_for_all_three_doors(start_with_site
     for door in DOORS:
         reply = get(proxy, door, web.url("/a?v=1"), {"Range": "bytes=5-99999"})
         assert reply.body == data[5:100000] and reply["X-Cache"] == "HIT" and proxy.metric("https_requests_total", door=door) == 3
-    assert web.sent < 1.05 * len(data)
+    assert web.sent < 1.05 * len(data) + sized(1 << 19, 0)  # A slow origin gets more connections, whose ends may overlap.
     assert get(proxy, "url", web.url("/a?v=2"))["X-Cache"] == "MISS"
 
 

@@ -71,8 +71,9 @@ class Server:
 
     @property
     def sent(self):
-        bytes_sent_at = 200  # In struct tcp_info.
-        return sum(struct.unpack_from("Q", one.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 256), bytes_sent_at)[0] for one in self.sockets)
+        # tcpi_bytes_sent and tcpi_bytes_retrans, in struct tcp_info.
+        counts = [struct.unpack_from("QQ", one.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 256), 200) for one in self.sockets]
+        return sum(sent - sent_again for sent, sent_again in counts)
 
     def _accept(self):
         with contextlib.suppress(OSError):
