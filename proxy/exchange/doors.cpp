@@ -72,10 +72,10 @@ Result<MirrorVisit> enter_with_path(http::Request& request, const Config& config
   std::string query(rest);
   if (sites::erase_parameters(query, site.dropped_parameters))
     url.key = http::join(up_to_query, query.empty() ? "" : "?", query);
-  // Links can be found only in the whole of the plain text.
+  // Links can be found only in plain text. Range stays, since to Xet it says which part of a file to list.
   const auto is_dropped = [&](const http::Field& field) {
     return (anonymous && is_credential(field)) || http::equals_ignoring_case(field.name, "referer") ||
-           (visit.has_links && http::list_contains("accept-encoding, range, if-range", field.name));
+           (visit.has_links && http::equals_ignoring_case(field.name, "accept-encoding"));
   };
   const Result<> done =
       retarget(request, url.key, is_dropped, visit.has_links ? "Accept-Encoding: identity\r\n" : "");

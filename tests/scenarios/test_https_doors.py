@@ -129,10 +129,11 @@ def test_the_mirror_rewrites_links_to_listed_hosts(start_with_sites, web):
     proxy = start_with_sites(SITES + "link_paths = ['^/index']\nlink_fields = ['x-next']")
     own, there = f"/mirror/files.test:{web.port}", mirrored(proxy, cdn)
     for result in ["MISS", "HIT"]:
-        reply = get(proxy, "mirror", web.url("/index"), {"Accept-Encoding": "gzip", "Range": "bytes=9-"})
+        reply = get(proxy, "mirror", web.url("/index"), {"Accept-Encoding": "gzip"})
         assert reply.text == line.format(there, own, unlisted, there) * 3000 and reply["X-Cache"] == result
         assert [reply[name] for name in fields] == [f'<{own}/next>; rel="next"', f'Bearer realm="{there}/token"', there, cdn, None]
     assert web.requests[0]["Accept-Encoding"] == "identity"
+    assert get(proxy, "mirror", web.url("/index2"), {"Range": "bytes=0-"}).status in (200, 206) and web.requests[-1]["Range"] == "bytes=0-"
     assert get(proxy, "url", web.url("/index")).text == get(proxy, "mirror", web.url("/plain")).text == get(proxy, "mirror", web.url("/index.zip")).text == page
     for target, wanted in {f"{cdn}/a?b={cdn}": f"{there}/a?b={cdn}", "/a": f"{own}/a", "a": "a", unlisted: unlisted, cdn[6:]: there}.items():
         assert get(proxy, "mirror", web.url(f"/?to={target}"))["Location"] == wanted
