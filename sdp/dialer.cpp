@@ -22,6 +22,7 @@ class Dialer::Peer final : public LinkOwner, Pinned {
       : dialer_(dialer), route_(route), plain_(!dialer.hub_.settings.share_links) {}
 
   [[nodiscard]] bool has_link() const { return !open_.empty(); }
+  [[nodiscard]] const std::vector<Link*>& links() const { return open_; }
   [[nodiscard]] bool idle() const { return open_.empty() && dialling_.empty() && waiting_.empty(); }
 
   void add(Stream& stream) {
@@ -130,11 +131,20 @@ Dialer::~Dialer() = default;
 StreamPtr Dialer::connect(const Route& route, std::uint16_t client_port) {
   // A stream has no port of its own in the kernel. This number only tells streams apart in logs.
   StreamPtr stream = Stream::create(hub_, client_port != 0 ? client_port : ++last_port_ | kFirstPort);
+  if (peers_.size() > hub_.settings.idle_links_max && !has_link(route)) close_surplus_links();
   auto& peer = peers_[route];
   if (!peer) peer = std::make_unique<Peer>(*this, route);
   peer->add(*stream);
   if (peer->idle()) peers_.erase(route);
   return stream;
+}
+
+void Dialer::close_surplus_links() {
+  std::vector<Link*> idle;
+  for (const auto& [route, peer] : peers_)
+    std::ranges::copy_if(peer->links(), std::back_inserter(idle),
+                         [](Link* link) { return link->stream_count() == 0; });
+  for (; idle.size() > hub_.settings.idle_links_max; idle.pop_back()) idle.back()->close(0);
 }
 
 bool Dialer::has_link(const Route& route) const {

@@ -21,6 +21,7 @@ class Dialer : Pinned {
 
  private:
   class Peer;
+  void close_surplus_links();
 
   Hub& hub_;
   Fabric& local_;

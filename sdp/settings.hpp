@@ -57,6 +57,8 @@ struct Settings {
   std::optional<std::uint8_t> ack_timeout;
   // The process may fork, so memory that is not ours must stay visible to its children.
   bool may_fork = false;
+  // Dialling a new server closes the idle links beyond this many, without waiting for `link_idle`.
+  std::size_t idle_links_max = SIZE_MAX;
 
   // With less locked memory than this, verbs cannot work at all.
   [[nodiscard]] std::size_t locked_bytes_min() const { return (std::size_t{4} * buffer_bytes) + (32 * 1024); }
