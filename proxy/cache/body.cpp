@@ -19,6 +19,21 @@ std::uint64_t Body::held_bytes() {
   return segments_.bytes();
 }
 
+std::size_t Body::filler_count() {
+  const std::scoped_lock lock(mutex_);
+  return static_cast<std::size_t>(std::distance(leases_.begin(), leases_.end()));
+}
+
+std::uint64_t Body::wanted_until(std::uint64_t position, std::uint64_t window) {
+  const std::scoped_lock lock(mutex_);
+  std::uint64_t until = 0;
+  for (const Want& want : wants_) {
+    if (want.position <= position && position <= want.end)
+      until = std::max(until, std::min(want.position + window, want.end));
+  }
+  return until;
+}
+
 std::string Body::content() {
   std::string content;
   for (const auto& [first, segment] : segments_) content.append(segment.piece->data(), segment.end - first);

@@ -33,6 +33,9 @@ class Body : public std::enable_shared_from_this<Body>, Pinned {
   [[nodiscard]] bool is_passing() const { return passing_; }
   [[nodiscard]] bool is_whole();
   [[nodiscard]] std::uint64_t held_bytes();
+  [[nodiscard]] std::size_t filler_count();
+  // The end of the `window` bytes ahead of the furthest reader that will come to `position`; 0 if none will.
+  [[nodiscard]] std::uint64_t wanted_until(std::uint64_t position, std::uint64_t window);
   // Of a settled one.
   [[nodiscard]] std::string content();
   // Whether the origin can be asked for more of it.
@@ -60,6 +63,7 @@ class Body : public std::enable_shared_from_this<Body>, Pinned {
   Notifier progress;                  // For readers.
   Notifier room;                      // For fillers.
   std::atomic<disk::ObjectId> id{0};  // 0 until the disk is told of it.
+  bool is_copy = false;  // Of what another member of the cluster owns. Set before the body is shared.
 
  private:
   friend class BodyFile;

@@ -81,7 +81,8 @@ void BodyFile::run_write(const Segment& segment) {
   const disk::Extent extent{segment.first, bytes.size(), disk::checksum(body_.id, segment.first, bytes)};
   std::optional<disk::File::Stamp> stamp;
   try {
-    if (auto space = !body_.passing_ && disk.may_write() ? disk.reserve(bytes.size()) : nullptr) {
+    if (auto space =
+            !body_.passing_ && disk.may_write() ? disk.reserve(bytes.size(), body_.is_copy) : nullptr) {
       const auto file = open();
       file->write(segment.first, bytes);
       stamp = file->stamp();

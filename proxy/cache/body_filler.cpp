@@ -84,7 +84,7 @@ bool BodyFiller::add_piece(std::uint64_t free) {
   if (may_move && body_.file() == nullptr && position >= std::min(object_bytes_max_, disk::kInlineBytesMax))
     store_.move_to_file(key_, body_);
   if (body_.file() == nullptr && !body_.is_passing() && add_kept_piece(free)) return true;
-  if (!has_room_in_window()) return false;
+  if (!is_window_below(kWindowPieces)) return false;
 
   if (body_.file() != nullptr && !body_.is_passing()) {
     Charge charge = store_.make_room(key_, body_, Segments::kBytesEach);
@@ -118,14 +118,14 @@ bool BodyFiller::add_kept_piece(std::uint64_t free) {
   return false;
 }
 
-bool BodyFiller::has_room_in_window() {
+bool BodyFiller::is_window_below(std::size_t pieces) {
   const Duration blocked = blocked_since_ == kNever ? Duration{} : loop_.now() - blocked_since_;
   if (blocked > kDiskPatience && !body_.is_passing() && claim_->starves_a_reader())
     store_.let_pass(key_, body_);
   const bool has_room = room_.holds([&] {
     std::erase_if(
         window_, [&](std::uint64_t first) { return claim_->is_released(first, blocked > kLaggardPatience); });
-    return window_.size() < kWindowPieces;
+    return window_.size() < pieces;
   });
   blocked_since_ = has_room ? kNever : std::min(blocked_since_, loop_.now());
   return has_room;

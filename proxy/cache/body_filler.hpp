@@ -19,6 +19,8 @@ class BodyFiller final : public BodySink {
   [[nodiscard]] bool failed() const override { return overtaken_; }
   // After each reply, however it ended.
   void end_reply();
+  // Whether the disk or the readers have taken all that it brought. If not, watches for that.
+  bool is_drained() { return is_window_below(1); }
 
   [[nodiscard]] Claim& claim() const { return *claim_; }
 
@@ -26,7 +28,7 @@ class BodyFiller final : public BodySink {
   // False if the disk or a reader must catch up first.
   bool add_piece(std::uint64_t free);
   bool add_kept_piece(std::uint64_t free);
-  bool has_room_in_window();
+  bool is_window_below(std::size_t pieces);
   void seal_piece();
   void discard_from(BodySource& source, std::uint64_t most);
 

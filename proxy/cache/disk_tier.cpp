@@ -85,6 +85,7 @@ std::shared_ptr<Body> DiskTier::body_of(const disk::Record& record, Bytes valida
   if (!record.length) return nullptr;
   auto body = std::make_shared<Body>(std::nullopt, validator);
   body->id = record.id;
+  body->is_copy = record.is_copy;
   if (!record.content) give_file(body, record.key, record.id);
   // With no room in memory, it lasts only as long as the requests that are waiting for it.
   Charge charge = store_.make_room(
@@ -117,13 +118,14 @@ void DiskTier::save(Bytes key, const Entry& entry) {
                       describe(entry, body.validator(), body.trailers())};
   if (!in_file || body.file()->may_record_length()) record.length = body.length();
   if (!in_file) record.content = body.content();
+  record.is_copy = body.is_copy;
   const std::size_t bytes = key.size() + record.description.size() + (in_file ? 0 : record.content->size());
   unsaved_bytes_ += bytes;
   disk.keys.add(key);
   const auto finish = at_last([this, bytes] { unsaved_bytes_ -= bytes; });
   const auto filed = in_file ? entry.body : nullptr;
   disk.on_index([this, record = std::move(record), bytes, filed, finish](disk::Catalog& catalog) {
-    if (filed ? filed->is_passing() : !disk.make_room(catalog, bytes)) return;
+    if (filed ? filed->is_passing() : !disk.make_room(catalog, bytes, record.is_copy)) return;
     catalog.save(record, std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1));
     disk.keys.add(record.key);
     if (!filed) disk.on_saved();

@@ -8,6 +8,8 @@ namespace {
 constexpr std::uint64_t kPageBytes = 4096;
 // An object that has been hit outlasts those that have not, unless it then lies idle for this long.
 constexpr std::uint64_t kHitBonusMs = std::uint64_t{24} * 3600 * 1000;
+// A copy's rank is this much lower, and so below zero.
+constexpr std::int64_t kCopyPenaltyMs = std::int64_t{1} << 60;
 
 // No memory map, since a failing disk would then be a signal and not an error.
 constexpr const char* kSchema = R"sql(
@@ -105,7 +107,8 @@ bool Catalog::save(const Record& record, std::int64_t now_ms) {
       "INSERT INTO objects (id, key, variant, length, in_file, held_bytes, rank_ms) VALUES (?, ?, ?, ?, ?, "
       "?, ?) "
       "ON CONFLICT DO UPDATE SET variant = excluded.variant, length = excluded.length",
-      record.id, record.key, record.variant, record.length, !record.content, held, now_ms);
+      record.id, record.key, record.variant, record.length, !record.content, held,
+      now_ms - (record.is_copy ? kCopyPenaltyMs : 0));
   database_.run("REPLACE INTO contents VALUES (?, ?, ?, ?)", record.id, checksum(record), record.description,
                 record.content);
   const auto replaced =
@@ -137,8 +140,8 @@ void Catalog::remove_extent(ObjectId id, std::uint64_t first) {
 
 void Catalog::add_hits(ObjectId id, std::uint64_t hits, std::int64_t now_ms) {
   begin();
-  database_.run("UPDATE objects SET hits = hits + ?, rank_ms = ? WHERE id = ?", hits, now_ms + kHitBonusMs,
-                id);
+  database_.run("UPDATE objects SET hits = hits + ?, rank_ms = ? - (rank_ms < 0) * ? WHERE id = ?", hits,
+                now_ms + kHitBonusMs, kCopyPenaltyMs, id);
 }
 
 void Catalog::remove(ObjectId id) {
@@ -177,6 +180,27 @@ std::size_t Catalog::evict(std::uint64_t bytes, std::uint64_t limit,
   return count;
 }
 
+std::size_t Catalog::evict_copies(std::uint64_t bytes, const std::function<bool(ObjectId)>& in_use) {
+  const auto first_idle = [&](bool small_and_hot) -> ObjectId {
+    Rows rows = database_.query(
+        "SELECT id FROM objects WHERE small_and_hot = ? AND rank_ms < 0 ORDER BY rank_ms", small_and_hot);
+    while (rows.next()) {
+      if (!in_use(rows.number(0))) return rows.number(0);
+    }
+    return 0;
+  };
+  const std::uint64_t before = totals().bytes;
+  std::size_t count = 0;
+  for (const bool small_and_hot : {false, true}) {
+    for (ObjectId victim = 0; totals().bytes + bytes > before && (victim = first_idle(small_and_hot)) != 0;
+         ++count) {
+      if (!summary(victim)) throw DamagedIndex("the index: an object is ranked but missing");
+      remove(victim);
+    }
+  }
+  return count;
+}
+
 std::vector<ObjectId> Catalog::with_key(Bytes key) {
   return ids(database_.query("SELECT id FROM objects WHERE key = ? ORDER BY id DESC", key));
 }
@@ -204,11 +228,13 @@ std::optional<Summary> Catalog::summary(ObjectId id) {
 
 std::optional<Record> Catalog::load(ObjectId id) {
   Rows row = database_.query(
-      "SELECT key, variant, description, length, content, checksum FROM objects JOIN contents USING (id) "
+      "SELECT key, variant, description, length, content, checksum, rank_ms < 0 FROM objects JOIN contents "
+      "USING (id) "
       "WHERE id = ?",
       id);
   if (!row.next()) return std::nullopt;
-  Record record{id, row.bytes(0), row.bytes(1), row.bytes(2), optional_number(row, 3), {}, {}};
+  Record record{id, row.bytes(0), row.bytes(1),      row.bytes(2), optional_number(row, 3),
+                {}, {},           row.number(6) != 0};
   if (!row.is_null(4)) record.content = row.bytes(4);
   if (checksum(record) != row.number(5)) return std::nullopt;
   Rows extents =

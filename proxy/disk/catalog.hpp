@@ -43,6 +43,8 @@ class Catalog : Pinned {
   void remove(ObjectId id);
   // Removes idle objects until about `bytes` are free, and returns how many that took.
   std::size_t evict(std::uint64_t bytes, std::uint64_t limit, const std::function<bool(ObjectId)>& in_use);
+  // The same, for copies alone.
+  std::size_t evict_copies(std::uint64_t bytes, const std::function<bool(ObjectId)>& in_use);
 
   // Newest first.
   std::vector<ObjectId> with_key(Bytes key);

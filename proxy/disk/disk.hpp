@@ -61,9 +61,10 @@ class Disk : Pinned {
   void on_writer(std::function<void()> work);
 
   // For a writer's thread: evicts so that `bytes` more fit. The space is held for as long as the result is.
-  std::shared_ptr<void> reserve(std::uint64_t bytes);
+  // A copy evicts only other copies.
+  std::shared_ptr<void> reserve(std::uint64_t bytes, bool for_copy = false);
   // On the index's thread. False if they cannot fit.
-  bool make_room(Catalog& catalog, std::uint64_t bytes);
+  bool make_room(Catalog& catalog, std::uint64_t bytes, bool for_copy = false);
   // On the index's thread: a commit that follows shows that the disk can be written.
   void on_saved() { has_saved_ = true; }
   // 0: half of the space that is free or ours.

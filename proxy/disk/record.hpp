@@ -32,6 +32,7 @@ struct Record {
   std::optional<std::uint64_t> length;
   std::optional<std::string> content;  // Unset if the body is in a file.
   std::vector<Extent> extents;         // Of that file.
+  bool is_copy = false;                // Another member of the cluster owns it, so it is the first to go.
 };
 
 // It covers the place too, so bytes that are whole but of another object or offset do not pass.

@@ -62,12 +62,26 @@ void choose_key(const Site* site, http::Request& request) {
     request.stored_as += kProtectedMark;
 }
 
+std::string public_key_of(const Site* site, const http::Url& url) {
+  return site == nullptr && !url.secure ? url.key : public_key(url, BareUrl(or_unlisted(site), url));
+}
+
 std::vector<std::string> keys_of(const Site* site, const http::Url& url) {
   std::vector<std::string> keys{url.key};
   if (site == nullptr && !url.secure) return keys;
-  if (std::string key = public_key(url, BareUrl(or_unlisted(site), url)); key != url.key)
-    keys.push_back(std::move(key));
+  if (std::string key = public_key_of(site, url); key != url.key) keys.push_back(std::move(key));
   for (std::size_t index = keys.size(); index-- > 0;) keys.push_back(http::join(keys[index], kProtectedMark));
+  return keys;
+}
+
+std::string stripes_key(Bytes key) {
+  const std::size_t mark = key.size() - (is_protected(key) ? kProtectedMark.size() : 0);
+  return http::join(key.substr(0, mark), kStripesMark, key.substr(mark));
+}
+
+std::vector<std::string> keys_to_purge(const Site* site, const http::Url& url) {
+  std::vector<std::string> keys = keys_of(site, url);
+  for (std::size_t index = keys.size(); index-- > 0;) keys.push_back(stripes_key(keys[index]));
   return keys;
 }
 

@@ -13,6 +13,11 @@ inline constexpr Bytes kProtectedMark = "#protected";
 
 inline bool is_protected(Bytes key) { return key.ends_with(kProtectedMark); }
 
+// The stripes that this member owns are an object apart, which only members can ask for.
+inline constexpr Bytes kStripesMark = "#stripes";
+std::string stripes_key(Bytes key);
+inline bool is_stripes_key(Bytes key) { return key.find(kStripesMark) != Bytes::npos; }
+
 // A URL's path and query, less the credentials that its site puts there.
 struct BareUrl {
   BareUrl(const Site& site, const http::Url& url);
@@ -29,7 +34,11 @@ bool erase_parameters(std::string& query, const Names& names);
 
 // Sets `request.stored_as`, where that is not simply its URL. `site` is null for a host that is not listed.
 void choose_key(const Site* site, http::Request& request);
+// What it is stored under when it is asked for with no credential.
+std::string public_key_of(const Site* site, const http::Url& url);
 // All that this URL may be stored under.
 std::vector<std::string> keys_of(const Site* site, const http::Url& url);
+// With its stripes. Those are of one named version, so only a purge has cause to remove them.
+std::vector<std::string> keys_to_purge(const Site* site, const http::Url& url);
 
 }  // namespace proxy::sites
