@@ -11,6 +11,8 @@ Facts Caller::facts(const std::optional<Address>& destination, Bytes full_name) 
 }
 
 Verdict Caller::verdict_on(const Address& address, Bytes full_name) const {
+  if (relay == Relay::FromAnotherHost && differs_by_host(address))
+    return {Verdict::Deny, "the built-in rule that keeps a member's loopback and link to its own host"};
   const bool rules_may_differ = policy->rules_use_destinations || !full_name.empty();
   return rules_may_differ ? policy->decide(facts(address, full_name)) : Policy::guard(client, address);
 }

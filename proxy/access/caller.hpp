@@ -16,6 +16,11 @@ struct Caller {
   Address client;
   std::shared_ptr<const Logins::Login> login;  // Null if no password was checked.
 
+  // Set if the client came in at a member of the cluster, which has passed its request on.
+  enum class Relay : std::uint8_t { None, FromThisHost, FromAnotherHost };
+  Relay relay = Relay::None;
+
+  [[nodiscard]] bool is_relayed() const { return relay != Relay::None; }
   // Empty unless the password was right.
   [[nodiscard]] Bytes user() const;
   [[nodiscard]] Facts facts(const std::optional<Address>& destination, Bytes full_name = {}) const;

@@ -70,5 +70,9 @@ struct Policy {
 };
 
 bool is_on_this_host(const Address& client);
+// Such an address leads somewhere else from each host.
+inline bool differs_by_host(const Address& destination) {
+  return destination.is_loopback() || destination.is_wildcard() || destination.is_link_local();
+}
 
 }  // namespace proxy::access

@@ -110,6 +110,16 @@ struct Config {
 
   sites::Sites sites;
 
+  struct Cluster {
+    struct Name {
+      std::string host;
+      std::uint16_t port = 0;
+    };
+    std::vector<Name> members;  // Empty for no cluster.
+    std::vector<std::string> secrets;
+    Milliseconds timeout{};
+  } cluster;
+
   struct Log {
     std::string level;
     std::string access;  // Empty for none, "stdout", or an absolute path.

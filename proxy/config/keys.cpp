@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "proxy/config/cluster_keys.hpp"
 #include "proxy/config/listen.hpp"
 #include "proxy/config/rules.hpp"
 #include "proxy/config/site_tables.hpp"
@@ -163,6 +164,9 @@ std::vector<Key> make_keys() {
     {"https.ca_path", reload, "", [](V v, C c) { c.https.ca_path = file_path(v); }},
     {"https.grant_ms", reload, "5000", [](V v, C c) { c.https.grant_life = Milliseconds(v.number(0, 300000)); }},
     {"sites", reload, "[]", read_sites},
+    {"cluster.members", reload, "", read_members},
+    {"cluster.secret_file", reload, "", read_secrets},
+    {"cluster.timeout_ms", reload, "3000", [](V v, C c) { c.cluster.timeout = Milliseconds(v.number(500, 600000)); }},
     {"log.level", reload, R"("info")", [](V v, C c) { c.log.level = kLevels[v.choice(kLevels)]; }},
     {"log.access", reload, R"("off")", read_access_log},
     {"log.format", reload, R"("squid")", [](V v, C c) { assign(c.log.format, v.choice(kFormats)); }},

@@ -156,6 +156,8 @@ std::shared_ptr<const Config> load_config(const ConfigSources& sources, const Co
     if (value != nullptr) key.read(*value, *config);
     config->effective.emplace_back(key.name, std::move(shown));
   }
+  if (!config->cluster.members.empty() && config->cluster.secrets.empty())
+    values.find("cluster.members")->reject("needs cluster.secret_file, by which members know each other");
   if (config->http.via_name.empty()) config->http.via_name = random_via_name();
   if (config->server.workers == 0)
     config->server.workers = running != nullptr ? running->server.workers : sdp::usable_cpus();

@@ -43,6 +43,8 @@ class Channel : Pinned {
   // An errno value once the stream has broken.
   [[nodiscard]] virtual int error() const = 0;
   [[nodiscard]] virtual bool connected() const = 0;
+  // Of one that has not broken.
+  [[nodiscard]] virtual Transport transport() const { return Transport::Tcp; }
 
   // Sends all of `pieces`, keeping what does not fit for flush().
   void send(std::initializer_list<Bytes> pieces);

@@ -32,6 +32,9 @@ class SdpChannel final : public Channel, sdp::Stream::Observer {
   }
   [[nodiscard]] int error() const override { return stream_->error(); }
   [[nodiscard]] bool connected() const override { return stream_->connected(); }
+  [[nodiscard]] Transport transport() const override {
+    return stream_->link() != nullptr ? stream_->link()->transport() : Transport::Tcp;
+  }
 
   std::size_t write(Pieces pieces) override {
     const std::size_t count = stream_->write(pieces);

@@ -20,6 +20,7 @@ class TlsChannel final : public Channel {
   [[nodiscard]] bool read_failed() const override { return ended_ && unread_.empty() && broken_; }
   [[nodiscard]] int error() const override;
   [[nodiscard]] bool connected() const override { return true; }
+  [[nodiscard]] Transport transport() const override { return below_->transport(); }
   std::size_t write(Pieces pieces) override;
   void reset_on_close(bool reset) override;
   void shutdown() override;

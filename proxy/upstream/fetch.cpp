@@ -14,13 +14,32 @@ bool is_streamed(const Order& order) { return order.body != nullptr && !order.bo
 
 }  // namespace
 
-Task<Result<FetchPtr>> Fetch::start(Job& job, Services& services, const std::shared_ptr<const Config>& config,
-                                    const Order& order) {
+FetchPtr Fetch::take_spare(Services& services, const std::shared_ptr<const Config>& config) {
   auto& spares = services.spare_fetches;
   if (spares.empty()) spares.push_back(std::make_unique<Fetch>(services));
   FetchPtr fetch(spares.back().release());
   spares.pop_back();
   fetch->config_ = config;
+  return fetch;
+}
+
+Task<Result<FetchPtr>> Fetch::take_relayed(Job& job, Services& services,
+                                           const std::shared_ptr<const Config>& config, const Order& order,
+                                           ConnectionPtr member, Relayed relayed) {
+  FetchPtr fetch = take_spare(services, config);
+  fetch->own_connection_ = nullptr;
+  order.progress.upstream = member->destination.address;
+  fetch->connection_ = std::move(member);
+  fetch->requested_ms_ = relayed.requested_ms;
+  fetch->relayed_ = std::make_unique<Relayed>(std::move(relayed));
+  std::optional<Setback> setback = co_await fetch->read_head(job, order, nullptr);
+  if (setback) co_return std::move(setback->failure);
+  co_return std::move(fetch);
+}
+
+Task<Result<FetchPtr>> Fetch::start(Job& job, Services& services, const std::shared_ptr<const Config>& config,
+                                    const Order& order) {
+  FetchPtr fetch = take_spare(services, config);
   fetch->own_connection_ = order.own_connection;
 
   std::vector<const Parent*>& parents = fetch->parents_;
@@ -178,7 +197,7 @@ Result<> Fetch::take_head(const Order& order) {
   if (const Bytes start = Bytes(response_.text).substr(0, 5); !Bytes("HTTP/").starts_with(start))
     return http::bad_reply("the reply is not HTTP: it begins " + http::excerpt(response_.text));
   if (!response_.complete()) return {};
-  if (auto failure = response_.parse(request.is_head())) return std::move(*failure);
+  if (auto failure = response_.parse(request.is_head() || is_head_only())) return std::move(*failure);
   if (response_.status == 101 && !request.wants_upgrade())
     return http::bad_reply("the origin switched protocols unasked");
   if (response_.status == 407 && next_proxy() != nullptr)
@@ -196,6 +215,7 @@ Result<> Fetch::take_head(const Order& order) {
 }
 
 std::optional<Destination> Fetch::origin() const {
+  if (relayed_) return relayed_->origin;
   return parent() == nullptr ? std::optional(connection_->destination) : std::nullopt;
 }
 
@@ -204,12 +224,13 @@ void Fetch::recycle() {
   const bool reusable = answered_ && response_.keep_alive && done() && is_request_sent() && channel().flush();
   upload_.reset();
   if (reusable && !is_logged_in()) {
-    services_.pool.give(std::move(connection_), config_->upstream);
+    services_.put_back(std::move(connection_), *config_);
   } else if (reusable && own_connection_ != nullptr) {
     channel().actor = nullptr;
     *own_connection_ = std::move(connection_);
   }
   connection_.reset();
+  relayed_.reset();
   config_.reset();
   response_.clear();
   small_body_.clear();

@@ -19,6 +19,15 @@ class Fetch final : public BodyReader {
   // Ends with the final reply's head. The order need not outlive that, but for its body and own connection.
   static Task<Result<FetchPtr>> start(Job& job, Services& services,
                                       const std::shared_ptr<const Config>& config, const Order& order);
+  // What a member of the cluster, which has been sent the request already, says of the reply that follows.
+  struct Relayed {
+    std::int64_t requested_ms = 0;
+    std::optional<Destination> origin;
+    bool head_only = false;
+  };
+  static Task<Result<FetchPtr>> take_relayed(Job& job, Services& services,
+                                             const std::shared_ptr<const Config>& config, const Order& order,
+                                             ConnectionPtr member, Relayed relayed);
   explicit Fetch(Services& services) : services_(services) {}
 
   // Empty for a CONNECT straight to its origin.
@@ -28,6 +37,9 @@ class Fetch final : public BodyReader {
   [[nodiscard]] std::optional<Destination> origin() const;
   // The origin knows who is on this connection, so its reply is for that client alone.
   [[nodiscard]] bool is_logged_in() const { return !connection_->logged_in_at.empty(); }
+  [[nodiscard]] bool is_relayed() const { return relayed_ != nullptr; }
+  // The member has left the body to be read in stripes.
+  [[nodiscard]] bool is_head_only() const { return relayed_ && relayed_->head_only; }
   [[nodiscard]] bool is_tunnel() const { return tunnel_; }
   [[nodiscard]] Channel& channel() const { return *connection_->channel; }
   // Its request's body could not be sent all at once.
@@ -67,6 +79,7 @@ class Fetch final : public BodyReader {
   };
   using Attempt = Task<std::optional<Setback>>;
 
+  static FetchPtr take_spare(Services& services, const std::shared_ptr<const Config>& config);
   Attempt attempt(Job& job, const Order& order, bool fresh);
   ConnectionPtr take_own_connection(Job& job, const Order& order);
   void send_request(Job& job, const Order& order);
@@ -84,6 +97,7 @@ class Fetch final : public BodyReader {
   ConnectionPtr connection_;
   ConnectionPtr* own_connection_ = nullptr;
   std::optional<Upload> upload_;
+  std::unique_ptr<Relayed> relayed_;
   http::Response response_;
   std::string head_;
   std::string small_body_;              // Kept, so that the request can be sent again.

@@ -25,6 +25,7 @@ class Connection final : public Actor {
   std::string logged_in_at;  // The origin that knows this connection as one client's, as by NTLM.
   tls::TrustPtr trust;       // What its certificate was checked against, if it is TLS.
   bool reused = false;
+  bool to_member = false;  // Of the cluster.
   sdp::ListHook key_hook;
   sdp::ListHook age_hook;
 

@@ -10,7 +10,6 @@ namespace proxy::upstream {
 namespace {
 
 constexpr std::size_t kAnswersMax = 16384;
-constexpr std::size_t kAddressesMax = 32;
 // The hosts file has no TTL and a failure none that we can see; both are looked at again this soon.
 constexpr int kSecondsMin = 1;
 constexpr int kSecondsMax = 6 * 3600;
@@ -31,7 +30,7 @@ std::vector<Address> alternate_families(const std::vector<Address>& addresses) {
   std::array<std::vector<Address>, 2> families;
   for (const Address& address : addresses) families[address.is_v4() ? 0 : 1].push_back(address);
   std::vector<Address> mixed;
-  for (std::size_t index = 0; mixed.size() < std::min(addresses.size(), kAddressesMax); ++index) {
+  for (std::size_t index = 0; mixed.size() < addresses.size(); ++index) {
     for (const auto& family : families) {
       if (index < family.size()) mixed.push_back(family[index]);
     }
@@ -99,7 +98,7 @@ void Resolver::process(int read_fd, int write_fd) {
   }
 }
 
-Task<Result<Resolved>> Resolver::resolve(Job& job, Bytes name, std::uint16_t port) {
+Task<Result<Resolved>> Resolver::resolve(Job& job, Bytes name, std::uint16_t port, std::size_t most) {
   if (const auto literal = Address::parse_ip(name, port))
     co_return Resolved{.addresses = std::vector(1, *literal)};
   const AnswerPtr answer = look_up(name);
@@ -113,6 +112,7 @@ Task<Result<Resolved>> Resolver::resolve(Job& job, Bytes name, std::uint16_t por
     co_await job.wait(answer->ask_for_ipv4_at);
   }
   Resolved found = answer->found;
+  found.addresses.resize(std::min(found.addresses.size(), most));
   for (Address& address : found.addresses) address.port = port;
   if (!found.addresses.empty()) co_return found;
   std::string cause = http::join("cannot resolve ", name, ": ", answer->problem);

@@ -23,8 +23,15 @@ class Resolver : Pinned {
   Resolver(Loop& loop, const Config::Dns& config);
   ~Resolver();
 
+  static constexpr std::size_t kAddressesToTry = 32;
+
   // `name` may be an address. A final dot keeps search domains off it. Gives at least one address.
-  Task<Result<Resolved>> resolve(Job& job, Bytes name, std::uint16_t port);
+  Task<Result<Resolved>> resolve(Job& job, Bytes name, std::uint16_t port,
+                                 std::size_t most = kAddressesToTry);
+  // Starts the query that a resolve() will soon want.
+  void prepare(Bytes name) {
+    if (!Address::parse_ip(name)) look_up(name);
+  }
   [[nodiscard]] std::uint64_t queries() const { return queries_; }
 
  private:

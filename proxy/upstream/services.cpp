@@ -15,4 +15,10 @@ Services::Services(Loop& own_loop, JobList& own_jobs, const std::shared_ptr<cons
 
 Services::~Services() = default;
 
+void Services::put_back(ConnectionPtr connection, const Config& limits) {
+  if (!connection->to_member) return pool.give(std::move(connection), limits.upstream);
+  member_pool.give(std::move(connection), {.idle_timeout = limits.cluster.timeout,
+                                           .idle_connections_max = kIdleMemberConnectionsMax});
+}
+
 }  // namespace proxy::upstream

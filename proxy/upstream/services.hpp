@@ -10,12 +10,17 @@ namespace proxy::upstream {
 
 class Fetch;
 
+inline constexpr std::size_t kIdleMemberConnectionsMax = 64;
+
 // What one worker's fetches share.
 class Services : Pinned {
  public:
   Services(Loop& own_loop, JobList& own_jobs, const std::shared_ptr<const Config>& current,
            log::Throttle& throttle, tls::Handshaker& common_handshaker);
   ~Services();
+
+  // Keeps a connection on which nothing is under way.
+  void put_back(ConnectionPtr connection, const Config& limits);
 
   struct Counters {
     std::uint64_t opened = 0;
@@ -32,6 +37,7 @@ class Services : Pinned {
   tls::Handshaker& handshaker;
   tls::TrustPtr trust;  // Changes at a reload.
   Pool pool;
+  Pool member_pool;  // Apart, since each of these may hold a link open.
   Resolver resolver;
   Counters counters;
   // Recycled with their strings, so that a fetch in the steady state allocates nothing.

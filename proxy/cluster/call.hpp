@@ -1,0 +1,42 @@
+// Asking a member a question: a connection, the greeting, and what its failure says of that member.
+#pragma once
+
+#include "proxy/cluster/member_channel.hpp"
+#include "proxy/cluster/message.hpp"
+#include "proxy/cluster/roster.hpp"
+#include "proxy/upstream/services.hpp"
+
+namespace proxy::cluster {
+
+// A question that has had its reply. Any data is still to be read.
+struct Call {
+  Reply reply;
+  upstream::ConnectionPtr connection;
+
+  [[nodiscard]] MemberChannel& channel() const { return static_cast<MemberChannel&>(*connection->channel); }
+};
+
+// One worker's way to the members.
+class Peers {
+ public:
+  Peers(upstream::Services& services, Membership& shared) : membership(shared), services_(services) {}
+
+  // False while it is down. That also sees to it that a probe finds out when it is back.
+  bool is_up(const MemberPtr& member);
+  // A failure that is the member's marks it down.
+  Task<Result<Call>> ask(Job& job, MemberPtr member, Question question);
+  // For a call whose data has all been read.
+  void hang_up(Call call) { services_.put_back(std::move(call.connection), *services_.config); }
+  // For a call that broke later.
+  void mark_down(Member& member, Bytes cause);
+  static std::string cause_of(int error);
+
+  Membership& membership;
+
+ private:
+  Task<Result<upstream::ConnectionPtr>> connect(Job& job, Member& member, const Config& config);
+
+  upstream::Services& services_;
+};
+
+}  // namespace proxy::cluster

@@ -1,0 +1,95 @@
+#include "proxy/cluster/discovery.hpp"
+
+#include "proxy/http/text.hpp"
+
+namespace proxy::cluster {
+namespace {
+
+// The resolver keeps each answer for its TTL, so most rounds ask nothing.
+constexpr Duration kRoundPeriod = std::chrono::seconds(1);
+// A fault in DNS must not move every stripe.
+constexpr Duration kAnswerLife = std::chrono::minutes(5);
+constexpr std::size_t kQueriesAtOnce = 64;
+constexpr std::size_t kMembersMax = 8192;
+
+class Discovery final : public Job {
+ public:
+  Discovery(upstream::Services& services, Membership& membership)
+      : Job(services.loop), services_(services), membership_(membership) {}
+  ~Discovery() override { cancel(); }
+
+  void launch() {
+    services_.jobs.push_back(*this);
+    start(run());
+  }
+
+ private:
+  struct Known {
+    std::vector<Address> addresses;
+    TimePoint until;
+  };
+
+  Task<Done> run() {
+    for (;;) {
+      const std::shared_ptr<const Config> config = services_.config;
+      std::vector<Address> addresses = co_await resolve_all(config->cluster.members);
+      membership_.publish(std::move(addresses), *config);
+      if (config != services_.config) continue;
+      if (config->cluster.members.empty()) co_return Done{};
+      co_await wait(loop().now() + kRoundPeriod);
+    }
+  }
+
+  Task<std::vector<Address>> resolve_all(const std::vector<Config::Cluster::Name>& names) {
+    std::erase_if(known_, [this](const auto& entry) { return expired(entry.second.until); });
+    std::vector<Address> all;
+    for (std::size_t index = 0, prepared = 0; index < names.size(); ++index) {
+      for (; prepared < std::min(names.size(), index + kQueriesAtOnce); ++prepared)
+        services_.resolver.prepare(names[prepared].host);
+      co_await refresh(names[index].host);
+      for (const Address& address : known_[names[index].host].addresses)
+        all.push_back(address.with_port(names[index].port));
+    }
+    if (all.size() > kMembersMax) {
+      if (complaints_.allows(loop().now()))
+        log::warning(
+            http::join("cluster.members gives over ", kMembersMax, " addresses; the rest are left out"));
+      std::ranges::sort(all);
+      all.resize(kMembersMax);
+    }
+    co_return all;
+  }
+
+  Task<Done> refresh(const std::string& host) {
+    Result<upstream::Resolved> resolved =
+        co_await services_.resolver.resolve(*this, host, 0, 2 * kMembersMax);
+    if (!resolved) {
+      if (complaints_.allows(loop().now())) log::warning("cluster.members: " + resolved.error().cause);
+      co_return Done{};
+    }
+    // A host that has both kinds of address is one member.
+    std::vector<Address>& addresses = resolved->addresses;
+    if (std::ranges::any_of(addresses, &Address::is_v4))
+      std::erase_if(addresses, std::not_fn(&Address::is_v4));
+    known_[host] = {std::move(addresses), loop().now() + kAnswerLife};
+    co_return Done{};
+  }
+
+  void on_done() override { delete this; }
+
+  upstream::Services& services_;
+  Membership& membership_;
+  std::map<std::string, Known> known_;
+  log::Throttle complaints_;
+};
+
+}  // namespace
+
+void discover(upstream::Services& services, Membership& membership) {
+  for (Job& job : services.jobs) {
+    if (dynamic_cast<Discovery*>(&job) != nullptr) return job.wake();
+  }
+  (new Discovery(services, membership))->launch();
+}
+
+}  // namespace proxy::cluster

@@ -1,0 +1,61 @@
+// What members say to each other. A field that the reader does not know is ignored, and one that is missing
+// keeps the value given here, so releases can add to these.
+#pragma once
+
+#include <optional>
+
+#include "proxy/common.hpp"
+
+namespace proxy::cluster {
+
+struct Question {
+  enum Kind : std::uint8_t {
+    Status,
+    Object,   // Answer this request from your cache.
+    Stripe,   // Send these bytes of this version.
+    Forget,   // A request has changed this URL.
+    Command,  // Run this line as your control socket would.
+  };
+
+  unsigned kind = Status;
+  std::string text;  // A request's head, a URL or a command.
+  bool to_self = false;
+
+  std::string key;     // If the member would choose another, its config differs.
+  std::string client;  // These two are for the rules on destinations.
+  std::string user;
+
+  std::string validator;
+  std::string encoding;
+  std::string variant;
+  std::uint64_t length = 0;
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+  std::uint64_t ahead = 0;  // The reader will soon want all up to here.
+};
+
+struct Reply {
+  enum Kind : std::uint8_t {
+    Declined,  // Try elsewhere. It may come in place of the rest of a stripe.
+    Follows,   // The data is next.
+    HeadOnly,  // An HTTP head is next, and the body is to be read in stripes.
+    TimedOut,  // The origin did, so another try would only take as long again.
+  };
+
+  unsigned kind = Declined;
+  std::string cause;
+  std::string origin;  // Its address; empty if a parent chose it.
+  std::string origin_name;
+  std::string validator;
+
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t received_bytes = 0;
+  std::uint64_t roster_digest = 0;
+};
+
+std::string encode(const Question& question);
+std::string encode(const Reply& reply);
+std::optional<Question> decode_question(Bytes note);
+std::optional<Reply> decode_reply(Bytes note);
+
+}  // namespace proxy::cluster

@@ -1,0 +1,65 @@
+#include "proxy/cluster/roster.hpp"
+
+#include <numeric>
+
+#include "proxy/http/text.hpp"
+#include "proxy/log/log.hpp"
+
+namespace proxy::cluster {
+namespace {
+
+MemberPtr member_at(const Address& address, bool is_self, const Roster* older) {
+  if (older != nullptr) {
+    const auto found = std::ranges::lower_bound(older->members, address, {}, &Member::address);
+    if (found != older->members.end() && (*found)->address == address && (*found)->is_self == is_self)
+      return *found;
+  }
+  auto member = std::make_shared<Member>();
+  member->address = address;
+  member->is_self = is_self;
+  return member;
+}
+
+}  // namespace
+
+std::uint64_t Roster::digest() const { return std::accumulate(ids.begin(), ids.end(), std::uint64_t{0}); }
+
+bool is_ours(const Config& config, const Address& address) {
+  return std::ranges::any_of(config.server.listen, [&address](const ListenSpec& listener) {
+    if (listener.address.port != address.port) return false;
+    if (listener.interface.empty() && !listener.address.is_wildcard()) return listener.address == address;
+    return access::is_on_this_host(address) &&
+           (listener.interface.empty() || sdp::is_address_of(listener.interface, address));
+  });
+}
+
+RosterPtr Membership::roster() {
+  const std::scoped_lock lock(mutex_);
+  return roster_;
+}
+
+void Membership::publish(std::vector<Address> addresses, const Config& config) {
+  std::ranges::sort(addresses);
+  addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
+  const RosterPtr older = roster();
+  const auto newer = std::make_shared<Roster>();
+  for (const Address& address : addresses) {
+    const bool is_self = is_ours(config, address);
+    if (is_self) newer->self = newer->members.size();
+    newer->members.push_back(member_at(address, is_self, older.get()));
+    newer->ids.push_back(id_of(address));
+    newer->is_on_one_host = newer->is_on_one_host && access::is_on_this_host(address);
+  }
+  if (older ? older->members == newer->members : addresses.empty()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    roster_ = addresses.empty() ? nullptr : newer;
+  }
+  log::info(http::join("the cluster has ", addresses.size(), addresses.size() == 1 ? " member" : " members"));
+  if (!newer->self && !addresses.empty())
+    log::warning(
+        "cluster.members names no address that this proxy listens on, so it reads from them but owns "
+        "nothing");
+}
+
+}  // namespace proxy::cluster

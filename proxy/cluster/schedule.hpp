@@ -1,0 +1,51 @@
+// The order in which a reader asks for stripes. It does no I/O, so the simulation runs it too.
+//
+// The whole cluster reads from byte 0 at once. Taking stripes strictly in turn would leave the owners of the
+// next few sending to everyone while the rest sat idle.
+#pragma once
+
+#include <deque>
+#include <random>
+#include <vector>
+
+#include "proxy/cluster/placement.hpp"
+
+namespace proxy::cluster {
+
+class Schedule {
+ public:
+  // Requests that one reader has under way.
+  static constexpr std::size_t kLanes = 32;
+  // An owner asked for one stripe starts on this many more of its own.
+  static constexpr std::size_t kPrefetchedStripes = 2;
+
+  struct Turn {
+    std::uint64_t stripe = 0;
+    std::size_t owner = 0;
+    bool scattered = false;
+  };
+
+  // Readers must differ in `seed`.
+  Schedule(const Placement& placement, std::uint64_t first_stripe, std::uint64_t seed);
+
+  // How many stripes to read ahead of a client, where they can be stored.
+  [[nodiscard]] std::uint64_t window() const { return std::max<std::uint64_t>(128, 4 * busy_.size()); }
+  // The stripes below `end` may be asked for.
+  void extend(std::uint64_t end);
+  [[nodiscard]] std::uint64_t end() const { return end_; }
+  [[nodiscard]] bool is_empty() const { return waiting_.empty(); }
+
+  // Unset if every owner that has a stripe left is being asked enough already.
+  std::optional<Turn> next();
+  void finish(const Turn& turn);
+
+ private:
+  const Placement& placement_;
+  std::deque<Turn> waiting_;
+  std::vector<std::uint8_t> busy_;  // Turns under way at each owner.
+  std::size_t in_order_ = 0;        // Turns under way that were not scattered.
+  std::uint64_t end_;
+  std::minstd_rand random_;
+};
+
+}  // namespace proxy::cluster
