@@ -1,5 +1,6 @@
 """Scenarios run once for each transport; scripts/test sets TRANSPORT, and preloads libsdp.so into pytest itself."""
 
+import contextlib
 import os
 import resource
 import select
@@ -8,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support.cluster import Cluster
 from support.env import BUILD, HOST, IN_GUEST, IWARP, SANITIZED, SHARED_LINKS, TRANSPORT, free_port, run
 from support.files import FileOrigin
 from support.nginx import Nginx
@@ -29,6 +31,8 @@ def belongs_to_this_run(item):
         or ("iwarp" not in marks and IWARP)
         or ("only_iwarp" in marks and not IWARP)
         or ("local" in marks and TRANSPORT != "local")
+        or ("hosted" in marks and IN_GUEST and not os.environ.get("FULL_SIZE"))
+        or ("lan" in marks and (TRANSPORT != "tcp" or SANITIZED))
         or ("unsanitized" in marks and SANITIZED)
         or ("plain" not in marks and not SHARED_LINKS)
     )
@@ -40,6 +44,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("guest") and not IN_GUEST:
             item.add_marker(pytest.mark.skip(reason="stages faults, so it runs only under scripts/rdma-guest"))
+        if item.get_closest_marker("lan") and os.geteuid() != 0:
+            item.add_marker(pytest.mark.skip(reason="makes network namespaces, which needs root"))
 
 
 @pytest.fixture
@@ -88,6 +94,12 @@ def start_with_sites(tmp, start_proxy):
         return started
 
     return start
+
+
+@pytest.fixture
+def start_cluster():
+    with contextlib.ExitStack() as stack:
+        yield lambda count, config="", **options: stack.enter_context(Cluster(config)).start_here(count, **options)
 
 
 @pytest.fixture

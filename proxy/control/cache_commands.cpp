@@ -2,6 +2,7 @@
 
 #include "proxy/cache/body_file.hpp"
 #include "proxy/cache/disk_tier.hpp"
+#include "proxy/control/cluster_commands.hpp"
 #include "proxy/exchange/warm.hpp"
 #include "proxy/sites/key.hpp"
 
@@ -38,7 +39,7 @@ std::vector<std::string> keys_of(const std::string& text, exchange::Services& wo
   const auto promise = std::make_shared<std::promise<std::shared_ptr<const Config>>>();
   auto config = promise->get_future();
   worker.loop.post([promise, &worker] { promise->set_value(worker.config); });
-  return sites::keys_of(sites::site_of(config.get()->sites, url.host), url);
+  return sites::keys_to_purge(sites::site_of(config.get()->sites, url.host), url);
 }
 
 // As people write it, and safe for a terminal.
@@ -81,6 +82,7 @@ Json list(const Json& request, cache::Store& store, const LineSocket& client) {
                  {"length", object.length ? Json(*object.length) : Json()},
                  {"hits", object.hits},
                  {"protected", sites::is_protected(object.key)},
+                 {"stripes", sites::is_stripes_key(object.key)},
                  {"tier", object.id != 0 ? "disk" : "memory"}});
   }
   return Json::object();
@@ -211,6 +213,8 @@ Json run_command(const Json& request, exchange::Services& worker, const LineSock
   if (command == "ls") return list(request, worker.cache, client);
   if (command == "purge") return purge(request, worker);
   if (command == "fetch") return fetch(request, worker, client);
+  if (command == "members") return list_members(worker, client);
+  if (command == "everywhere") return run_everywhere(request.at("request"), worker, client);
   if (command == "verify") return verify(worker.cache, client);
   throw std::runtime_error("this proxy does not know the command " + http::excerpt(command));
 }

@@ -90,4 +90,6 @@ std::shared_ptr<void> start(const Config& config, exchange::Services& worker) {
   return std::make_shared<Listener>(config, worker);
 }
 
+sdp::UniqueFd open_own(const Config& config) { return LineSocket::connect_own(config); }
+
 }  // namespace proxy::control

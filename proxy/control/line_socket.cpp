@@ -19,10 +19,10 @@ std::string name_of(const Config& config) {
 }
 
 template <class Call>
-sdp::UniqueFd open_named(const std::string& name, Call call) {
+sdp::UniqueFd open_named(const std::string& name, Call call, int flags = 0) {
   sockaddr_un address{.sun_family = AF_UNIX};
   const std::size_t size = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
-  sdp::UniqueFd opened(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sdp::UniqueFd opened(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
   const auto length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + size);
   return opened && call(opened.get(), reinterpret_cast<const sockaddr*>(&address), length) == 0
              ? std::move(opened)
@@ -54,6 +54,16 @@ LineSocket LineSocket::connect(const Config& config) {
     throw std::runtime_error(
         http::join("the proxy runs as user ", socket.peer_user(), "; run this as that user or as root"));
   return socket;
+}
+
+sdp::UniqueFd LineSocket::connect_own(const Config& config) {
+  sdp::UniqueFd connected = open_named(name_of(config), ::connect, SOCK_NONBLOCK);
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  // Another process may have taken the name before we started.
+  const bool is_own = connected && getsockopt(connected.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+                      peer.pid == getpid();
+  return is_own ? std::move(connected) : sdp::UniqueFd();
 }
 
 uid_t LineSocket::peer_user() const {

@@ -23,6 +23,8 @@ class LineSocket {
   // set.
   static sdp::UniqueFd listen(const Config& config);
   static LineSocket connect(const Config& config);
+  // From the proxy itself. It neither blocks nor throws.
+  static sdp::UniqueFd connect_own(const Config& config);
   explicit LineSocket(sdp::UniqueFd socket) : socket_(std::move(socket)) {}
 
   [[nodiscard]] uid_t peer_user() const;

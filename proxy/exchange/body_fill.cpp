@@ -33,7 +33,8 @@ class BodyFill final : public Job {
   ~BodyFill() override {
     cancel();
     --download_->jobs;
-    if (download_->state == Download::State::Unconfirmed) set_state(Download::State::GivenUp);
+    if (download_->state == Download::State::Unconfirmed) download_->state = Download::State::GivenUp;
+    download_->on_state.notify();
   }
 
   void launch() {
@@ -60,11 +61,14 @@ class BodyFill final : public Job {
       filler_.end_reply();
       fruitless_ = claim_.position() > from || ending == Ending::Overtaken ? 0 : fruitless_ + 1;
       if (!may_go_on(ending) || !claim_.take_next_gap(std::max(from, claim_.position()), download_->end))
-        co_return Done{};
+        break;
       if (ending == Ending::Broken) ++download_->services.fills_resumed;
       const TimePoint retry_at = loop().now() + (fruitless_ * fruitless_ * kFirstRetryPause);
       while (!expired(retry_at)) co_await wait(retry_at);
     }
+    if (download_->is_stripe) claim_.take(claim_.position(), claim_.position());
+    while (download_->is_stripe && !filler_.is_drained()) co_await wait(kNever);
+    co_return Done{};
   }
 
   bool may_go_on(Ending ending) {
@@ -76,7 +80,7 @@ class BodyFill final : public Job {
     }
     if (ending == Ending::Refused || fruitless_ == kFruitlessTriesMax ||
         download.state == Download::State::Unconfirmed) {
-      set_state(Download::State::GivenUp);
+      download_->set_state(Download::State::GivenUp);
       return false;
     }
     return download.jobs <= download.connections.wanted();
@@ -110,14 +114,14 @@ class BodyFill final : public Job {
     if (!fetch) co_return fetch.error().is_denial() ? Ending::Refused : Ending::Broken;
     round_trip_ = loop().now() - asked_at;
     // A signature can cover the range without saying so.
-    if (is_protected() && !as_it_is && (*fetch)->response().status == 403) {
+    if (is_protected() && !as_it_is && !is_for_owner() && (*fetch)->response().status == 403) {
       download_->keeps_its_range = true;
       if (download_->jobs == 1) co_return co_await ask();
     }
     const Ending ending = judge((*fetch)->response());
     if (ending == Ending::Done) fetch_ = std::move(*fetch);
     if (download_->state == Download::State::Unconfirmed && (fetch_ || ending == Ending::Needless))
-      set_state(Download::State::Running);
+      download_->set_state(Download::State::Running);
     co_return ending;
   }
 
@@ -132,6 +136,8 @@ class BodyFill final : public Job {
     if (!cache::is_same_version(reply, download_->entry->response, body_.validator(), body_.length()) ||
         (directives.is_private && !is_protected()) || (directives.no_store && !directives.must_understand)) {
       download_->services.cache.remove(download_->request.key(), body_);
+      // Its home may still have the old head, so the next miss must go to the origin.
+      if (body_.is_copy) download_->services.cache.mark_unshared(download_->request.key());
       body_.spoil();
       return Ending::Refused;
     }
@@ -141,6 +147,8 @@ class BodyFill final : public Job {
         part.length.value_or(cache::kNoEnd) < body_.held_bytes())
       return Ending::Refused;
     if (part.length) body_.set_length(*part.length);
+    if (is_for_owner() && !download_->keeps_its_range && part.end.value_or(cache::kNoEnd) > claim_.reach())
+      return Ending::Refused;
     if (status == 200 && !download_->keeps_its_range && (wanted > 0 || claim_.reach() != body_.length()))
       body_.note_ranges_ignored();
     if (status == 200 && claim_.has_rival_for(wanted)) return Ending::Needless;
@@ -177,7 +185,7 @@ class BodyFill final : public Job {
 
   void add_connections() {
     Download& download = *download_;
-    if (!body_.has_ranges() || body_.is_passing() || download.keeps_its_range) return;
+    if (!body_.has_ranges() || body_.is_passing() || download.keeps_its_range || download.is_stripe) return;
     const std::uint64_t end = std::min(download.end, body_.length().value_or(0));
     if (!download.connections.update(loop().now(), round_trip_, end - std::min(end, claim_.position())))
       return;
@@ -200,10 +208,8 @@ class BodyFill final : public Job {
   }
 
   [[nodiscard]] bool is_protected() const { return sites::is_protected(download_->request.key()); }
-  void set_state(Download::State state) {
-    download_->state = state;
-    download_->on_state.notify();
-  }
+  // A member that is refused a stripe leaves it to the reader's own member to find out why.
+  [[nodiscard]] bool is_for_owner() const { return sites::is_stripes_key(download_->request.key()); }
   void on_done() override { delete this; }
 
   std::shared_ptr<Download> download_;
@@ -235,6 +241,21 @@ Download::Download(const Context& context, cache::EntryPtr stored, std::uint64_t
   caller.request = &request;
   keeps_its_range =
       sites::is_protected(request.key()) && permission::has_signed_range(*context.site(), request);
+  is_stripe = needs_no_reader = !keeps_its_range && sites::is_stripes_key(request.key());
+}
+
+Download::Download(const Download& whole, std::uint64_t stripe_end)
+    : services(whole.services),
+      config(whole.config),
+      caller(whole.caller),
+      entry(whole.entry),
+      end(stripe_end),
+      keeps_its_range(whole.keeps_its_range),
+      is_stripe(true),
+      state(whole.state),
+      connections(services.loop.now(), 1) {
+  request.copy_from(whole.request);
+  caller.request = &request;
 }
 
 void start_body_fill(const std::shared_ptr<Download>& download, cache::ClaimPtr claim,

@@ -8,6 +8,8 @@
 
 namespace proxy::exchange {
 
+struct StripePlan;
+
 // What the jobs of one range share. They are all on the worker of the request that caused them, and ask the
 // origin in that request's own words.
 struct Download : Pinned {
@@ -19,6 +21,13 @@ struct Download : Pinned {
   };
 
   Download(const Context& context, cache::EntryPtr stored, std::uint64_t range_end);
+  // For one stripe of `whole`, from the origin.
+  Download(const Download& whole, std::uint64_t stripe_end);
+
+  void set_state(State next) {
+    state = next;
+    on_state.notify();
+  }
 
   Services& services;
   std::shared_ptr<const Config> config;
@@ -28,6 +37,9 @@ struct Download : Pinned {
   std::uint64_t end;
   bool needs_no_reader = false;
   bool keeps_its_range = false;  // It is signed, so each try asks for all of it.
+  // One of many short ones, so its job lasts until its bytes are written, and counting jobs bounds memory.
+  bool is_stripe = false;
+  std::weak_ptr<StripePlan> plan;  // Set if members of the cluster bring it, in place of these jobs.
   State state = State::Running;
   Notifier on_state;
   ConnectionCount connections;

@@ -3,6 +3,7 @@
 
 #include "proxy/cache/store.hpp"
 #include "proxy/cache/stored_body.hpp"
+#include "proxy/cluster/call.hpp"
 #include "proxy/log/record.hpp"
 #include "proxy/permission/grants.hpp"
 #include "proxy/tls/authority.hpp"
@@ -23,6 +24,7 @@ struct Services {
   permission::Grants& grants;
   access::Logins& logins;
   upstream::Services& upstream;
+  cluster::Peers& peers;
   std::uint64_t cache_waiters = 0;
   cache::ServedBytes served{};
   std::uint64_t fills_resumed = 0;
@@ -58,11 +60,14 @@ struct Stored {
   cache::Cursor cursor;
 };
 
+struct Download;
+
 // Where the reply comes from: a stored entry, or else a fetch.
 struct Answer {
   Stored stored;
   upstream::FetchPtr fetch;
-  cache::EntryPtr own_head;  // If set, it goes out in place of the stored one.
+  cache::EntryPtr own_head;            // If set, it goes out in place of the stored one.
+  std::shared_ptr<Download> download;  // Set if one was started for its first gap.
   // The rest is for a stored reply that the origin has just sent, or confirmed, for this very request.
   bool from_origin = false;
   bool origin_sent_age = false;

@@ -4,6 +4,7 @@
 #include "proxy/exchange/gaps.hpp"
 #include "proxy/exchange/intercept.hpp"
 #include "proxy/exchange/look_up.hpp"
+#include "proxy/exchange/member_session.hpp"
 #include "proxy/exchange/read_request.hpp"
 #include "proxy/exchange/send_answer.hpp"
 #include "proxy/exchange/store_reply.hpp"
@@ -46,9 +47,14 @@ Task<Done> Exchange::run() {
   if (result) {
     request_body_.begin(client, request_.framing);
     reply_.expect_body(request_body_);
-    result = admit();
   }
-  if (result) result = co_await respond();
+  if (result && is_member_greeting(request_, *config_) && client_.interception == nullptr) {
+    tunnel_opened_ = loop().now();
+    result = co_await serve_member(context_, client, reply_);
+  } else {
+    if (result) result = admit();
+    if (result) result = co_await respond();
+  }
   bool whole = result.has_value();
   const bool denied = !whole && result.error().is_denial();
   if (!whole && result.error().has_page()) {

@@ -4,6 +4,9 @@
 #include "proxy/exchange/body_fill.hpp"
 #include "proxy/exchange/look_up.hpp"
 #include "proxy/exchange/store_reply.hpp"
+#include "proxy/exchange/stripe_reader.hpp"
+#include "proxy/exchange/striping.hpp"
+#include "proxy/sites/key.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -15,6 +18,17 @@ enum class Readiness : std::uint8_t { Ready, LookAgain, GoRound };
 
 constexpr auto kFirstReadPatience = std::chrono::seconds(5);
 constexpr int kTriesAtOnePlaceMax = 3;
+constexpr std::size_t kOwnerFillsMax = 32;
+
+void start_download(const Context& context, const std::shared_ptr<Download>& download,
+                    cache::ClaimPtr claim) {
+  const cache::Entry& entry = *download->entry;
+  cluster::RosterPtr roster = !context.caller.is_relayed() && is_striped(context, entry)
+                                  ? roster_for(context.services, *context.config, entry.origin)
+                                  : nullptr;
+  roster ? read_in_stripes(download, std::move(roster), std::move(claim))
+         : start_body_fill(download, std::move(claim));
+}
 
 // Empty if the reply will have no body.
 Range range_to_send(const http::Request& request, const cache::Entry& entry) {
@@ -52,7 +66,8 @@ Task<Readiness> secure_first_gap(const Context& context, Answer& answer, Range r
   context.trail.cache = log::CacheResult::Miss;
   const auto download = std::make_shared<Download>(context, entry, range.end);
   download->state = Download::State::Unconfirmed;
-  start_body_fill(download, std::move(claim));
+  start_download(context, download, std::move(claim));
+  if (!download->plan.expired()) answer.download = download;
   Waiter waiter(context.job, download->on_state);
   while (!waiter.holds([&] { return download->state != Download::State::Unconfirmed; }))
     co_await context.job.wait(kNever);  // The fetch's own timeouts bound this.
@@ -103,12 +118,16 @@ Task<Result<Answer>> secure_answer(const Context& context, Answer answer, const 
 
 bool GapFetcher::fill(std::uint64_t position, std::uint64_t end) {
   if (download_ && download_->state == Download::State::GivenUp) return false;
+  // The end of any of them brings another look.
+  if (sites::is_stripes_key(context_.request.key()) && entry_->body->filler_count() >= kOwnerFillsMax)
+    return true;
   auto claim = std::make_unique<cache::Claim>(entry_->body);
   if (!claim->take_gap_at(position, end)) return true;
   tries_there_ = std::exchange(last_position_, position) == position ? tries_there_ + 1 : 1;
   if (tries_there_ > kTriesAtOnePlaceMax) return false;
+  if (download_ && hurry_stripe(*download_, claim)) return true;
   download_ = std::make_shared<Download>(context_, entry_, end);
-  start_body_fill(download_, std::move(claim));
+  start_download(context_, download_, std::move(claim));
   return true;
 }
 

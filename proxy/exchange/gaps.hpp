@@ -5,8 +5,6 @@
 
 namespace proxy::exchange {
 
-struct Download;
-
 // Before its head is sent, while the client can still be given another answer: makes sure that a stored
 // reply's first bytes can be read, and that the origin will fill its first gap. `order` is for going round
 // the cache.
@@ -15,7 +13,8 @@ Task<Result<Answer>> secure_answer(const Context& context, Answer answer, const 
 // Afterwards: fetches each gap that the reader comes to.
 class GapFetcher final : public cache::GapFiller {
  public:
-  GapFetcher(const Context& context, const cache::EntryPtr& entry) : context_(context), entry_(entry) {}
+  GapFetcher(const Context& context, const cache::EntryPtr& entry, std::shared_ptr<Download> first = nullptr)
+      : context_(context), entry_(entry), download_(std::move(first)) {}
   bool fill(std::uint64_t position, std::uint64_t end) override;
 
  private:

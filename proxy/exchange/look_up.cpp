@@ -1,6 +1,7 @@
 #include "proxy/exchange/look_up.hpp"
 
 #include "proxy/cache/disk_tier.hpp"
+#include "proxy/exchange/home.hpp"
 #include "proxy/exchange/shared_fetch.hpp"
 #include "proxy/exchange/site_answer.hpp"
 #include "proxy/sites/key.hpp"
@@ -131,13 +132,16 @@ Task<Result<Answer>> answer_publicly(const Context& context, upstream::InterimSi
     if (asked.only_if_cached) co_return not_cached();
 
     Miss miss{asked, std::move(stored), found.ticket};
+    miss.by_home = !found.unshared && has_home_elsewhere(context, asked);
     // What was just stored for us is stale already, so each client must validate for itself.
     const bool always_stale = last_outcome == cache::FillOutcome::Stored && seen != nullptr;
     if (!can_share_a_fetch(request, asked) || found.unshared || always_stale || waits == kWaitsMax) {
       Fetched fetched = co_await fetch_and_store(context, std::move(miss), &interim);
       co_return std::move(fetched.answer);
     }
-    auto role = store.fills.start_or_join(request.key());
+    // A member's question must never wait for a question of ours: it may be our home, and we its.
+    auto role = miss.by_home ? store.fills.start_or_join(http::join("home ", request.key()))
+                             : store.fills.start_or_join(request.key());
     if (auto* owner = std::get_if<cache::FillOwner>(&role)) {
       if (store.peek(request).get() == seen)
         co_return co_await fetch_for_all(context, std::move(miss), std::move(*owner), interim);

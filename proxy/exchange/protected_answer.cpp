@@ -2,7 +2,7 @@
 
 #include "proxy/cache/version.hpp"
 #include "proxy/exchange/look_up.hpp"
-#include "proxy/exchange/store_reply.hpp"
+#include "proxy/exchange/striping.hpp"
 #include "proxy/permission/expiry.hpp"
 #include "proxy/permission/permission.hpp"
 
@@ -49,6 +49,7 @@ class ProtectedRequest {
         found.entry = co_await find_on_disk(context_, *inquiry);
       stored_ = open_stored(std::move(found.entry), context_.caller);
       ticket_ = found.ticket;
+      unshared_ = found.unshared;
       if (cache::EntryPtr head = remembered_head()) {
         context_.trail.cache = log::CacheResult::Hit;
         co_return Answer{.stored = std::move(stored_), .own_head = std::move(head)};
@@ -126,17 +127,22 @@ class ProtectedRequest {
     const std::string condition =
         conditional ? http::join("If-None-Match: ", stored_.entry->body->validator(), "\r\n") : "";
     upstream::Order as_it_is = order(condition);
-    as_it_is.drops_body = stored_.entry && !conditional;
+    as_it_is.drops_body = (stored_.entry || (is_in_cluster_ && !unshared_)) && !conditional;
     Result<upstream::FetchPtr> fetch = co_await send(as_it_is);
     if (!fetch) co_return fetch.error();
     const http::Response& reply = (*fetch)->response();
-    if (!conditional || reply.status != 304) co_return take_reply(std::move(*fetch));
+    if (!conditional || reply.status != 304) {
+      bool striped = false;
+      if (is_in_cluster_ && permission::may_keep(site_, request_, reply))
+        striped = co_await is_for_stripes(context_, **fetch);
+      co_return take_reply(std::move(*fetch), striped);
+    }
     if (!permission::confirms(reply, version_of(*stored_.entry)))
       co_return http::bad_reply("the origin sent a 304 that does not name the version asked about");
     co_return grant_stored(reply, make_entry(context_, **fetch, stored_.entry.get()));
   }
 
-  Answer take_reply(upstream::FetchPtr fetch) {
+  Answer take_reply(upstream::FetchPtr fetch, bool striped) {
     const http::Response& reply = fetch->response();
     if (!permission::may_keep(site_, request_, reply)) {
       if (reply.status / 100 == 2) store_.mark_unshared(request_.key());
@@ -158,7 +164,8 @@ class ProtectedRequest {
         stored_.cursor.is_near(wanted->first))
       return grant_stored(reply, head);
     stored_ = {};
-    Fetched fetched = store_body(context_, {asked_, {}, ticket_}, std::move(fetch), entry_to_keep(reply));
+    const auto store = striped ? store_for_stripes : store_body;
+    Fetched fetched = store(context_, {asked_, {}, ticket_}, std::move(fetch), entry_to_keep(reply));
     if (fetched.outcome.kind == cache::FillOutcome::NotShareable) store_.mark_unshared(request_.key());
     if (fetched.answer->stored.entry) grant(*fetched.answer, head);
     return std::move(*fetched.answer);
@@ -193,7 +200,9 @@ class ProtectedRequest {
   upstream::InterimSink& interim_;
   const cache::Directives asked_;
   const std::string grant_key_;
+  const bool is_in_cluster_ = !context_.config->cluster.members.empty();
   Stored stored_;
+  bool unshared_ = false;
   cache::Ticket ticket_{};
   TimePoint grant_until_;  // Counted from the question, not from the answer.
 };

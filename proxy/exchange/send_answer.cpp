@@ -3,6 +3,7 @@
 #include "proxy/cache/conditional.hpp"
 #include "proxy/cache/disk_tier.hpp"
 #include "proxy/exchange/gaps.hpp"
+#include "proxy/exchange/home.hpp"
 #include "proxy/http/date.hpp"
 #include "proxy/sites/key.hpp"
 
@@ -21,7 +22,7 @@ void append_cache_status(std::string& out, const Context& context, bool newly_st
                                                                          "; fwd=stale",
                                                                          "; hit; detail=stale",
                                                                          "; fwd=request; detail=granted"};
-  if (!context.config->cache.enabled) return;
+  if (!context.config->cache.enabled || context.caller.is_relayed()) return;
   http::append(out, "Cache-Status: ", context.config->http.via_name,
                kParameters[static_cast<std::size_t>(context.trail.cache)],
                newly_stored ? "; stored\r\n" : "\r\n");
@@ -61,7 +62,8 @@ bool offers_connection_login(const http::Response& response) {
 Task<bool> purge(const Context& context, ReplyWriter& reply) {
   bool done = true;
   bool found = false;
-  const std::vector<std::string> keys = sites::keys_of(context.site(), context.request.url);
+  co_await forget_at_home(context, context.request.url);
+  const std::vector<std::string> keys = sites::keys_to_purge(context.site(), context.request.url);
   for (const std::string& key : keys) {
     const cache::Store::Purged purged = context.services.cache.invalidate(key);
     bool confirmed = !purged.on_disk;
@@ -129,7 +131,7 @@ Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& repl
   if (never_has_body || needs_chunks) head.length.reset();
   const std::uint64_t first = head.status == 206 ? slice.first : 0;
   const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : cache::kNoEnd;
-  GapFetcher gaps(context, answer.stored.entry);
+  GapFetcher gaps(context, answer.stored.entry, std::move(answer.download));
   cache::StoredBody body(context.job, stored_body, answer.stored.cursor, {first, end}, gaps,
                          context.services.served);
   co_return co_await reply.send(head, body);

@@ -4,7 +4,9 @@
 #include "proxy/cache/disk_tier.hpp"
 #include "proxy/cache/version.hpp"
 #include "proxy/exchange/body_fill.hpp"
+#include "proxy/exchange/home.hpp"
 #include "proxy/exchange/look_up.hpp"
+#include "proxy/exchange/striping.hpp"
 #include "proxy/sites/key.hpp"
 
 namespace proxy::exchange {
@@ -87,35 +89,37 @@ Fetched store(const Context& context, const Miss& miss, upstream::FetchPtr fetch
   return store_body(context, miss, std::move(fetch), entry);
 }
 
-void invalidate(const Context& context, Bytes url_text) {
+Task<Done> invalidate(const Context& context, std::string url_text) {
   http::Url url;
-  if (url.parse_absolute(url_text)) return;
+  if (url.parse_absolute(url_text)) co_return Done{};
+  // The home first, or a miss here could bring the old reply back.
+  co_await forget_at_home(context, url);
   for (const std::string& key : sites::keys_of(context.site(), url)) context.services.cache.invalidate(key);
+  co_return Done{};
 }
 
-Answer apply_changes(const Context& context, upstream::FetchPtr fetch) {
+Task<Answer> apply_changes(const Context& context, upstream::FetchPtr fetch) {
   using http::Name;
   const http::Request& request = context.request;
   const http::Response& response = fetch->response();
-  if (!context.config->cache.enabled || request.is_safe() || request.is_connect() || response.status >= 400)
-    return {.fetch = std::move(fetch)};
   cache::Store& cache = context.services.cache;
-  invalidate(context, request.url.key);
   const std::string content = response.has(Name::ContentLocation)
                                   ? request.url.same_origin_key(response.get(Name::ContentLocation))
                                   : "";
-  if (!content.empty()) invalidate(context, content);
-  if (response.has(Name::Location))
-    invalidate(context, request.url.same_origin_key(response.get(Name::Location)));
+  const std::string location =
+      response.has(Name::Location) ? request.url.same_origin_key(response.get(Name::Location)) : "";
+  co_await invalidate(context, request.url.key);
+  if (!content.empty()) co_await invalidate(context, content);
+  if (!location.empty()) co_await invalidate(context, location);
   // A POST's reply may answer later GETs only if it says that it is this URL's content (RFC 9110,
   // section 9.3.3).
   const bool is_content = request.method == "POST" && response.status == 200 && content == request.url.key;
   if (!is_content || fetch->has_streamed_request() || fetch->is_logged_in() ||
       sites::is_protected(request.key()))
-    return {.fetch = std::move(fetch)};
+    co_return Answer{.fetch = std::move(fetch)};
   const cache::Directives asked = directives_of(context);
   Fetched stored = store(context, {asked, {}, cache.find(request).ticket}, std::move(fetch));
-  return std::move(*stored.answer);
+  co_return std::move(*stored.answer);
 }
 
 }  // namespace
@@ -153,6 +157,7 @@ Fetched store_body(const Context& context, const Miss& miss, upstream::FetchPtr 
     const bool can_ask_again = request.is_get() && (response.status == 200 || response.status == 206);
     body = std::make_shared<cache::Body>(part.length,
                                          can_ask_again ? cache::strong_validator(response) : Bytes{});
+    body->is_copy = fetch->is_relayed();
     if (in_file) cache.disk()->give_file(body, request.key());
   }
   if (shows_ranges_ignored(request, response, part)) body->note_ranges_ignored();
@@ -190,8 +195,10 @@ Task<Fetched> fetch_and_store(const Context& context, Miss miss, upstream::Inter
                               .interim = interim,
                               .validating = validating ? &stale->response : nullptr,
                               .whole = miss.whole};
-  Result<upstream::FetchPtr> fetch =
-      co_await upstream::Fetch::start(context.job, context.services.upstream, context.config, order);
+  Task<Result<upstream::FetchPtr>> fetching =
+      miss.by_home ? fetch_by_home(context, order)
+                   : upstream::Fetch::start(context.job, context.services.upstream, context.config, order);
+  Result<upstream::FetchPtr> fetch = co_await fetching;
   if (!fetch) {
     const http::Failure failure = fetch.error();
     Outcome outcome{failure.status == 504 ? Outcome::TimedOut : Outcome::FailedForNow, failure};
@@ -210,14 +217,24 @@ Task<Fetched> fetch_and_store(const Context& context, Miss miss, upstream::Inter
       context.services.cache.remove(context.request.key(), *stale->body);
     miss.stale = {};
   }
-  co_return store(context, miss, std::move(*fetch));
+  bool striped = (*fetch)->is_head_only();
+  if (!striped && !context.config->cluster.members.empty() &&
+      cache::is_storable(context.request, miss.asked, (*fetch)->response()))
+    striped = co_await is_for_stripes(context, **fetch);
+  if (!striped) co_return store(context, miss, std::move(*fetch));
+  const auto entry = make_entry(context, **fetch, nullptr);
+  co_return store_for_stripes(context, miss, std::move(*fetch), entry);
 }
 
 Task<Result<Answer>> answer_past_cache(const Context& context, const upstream::Order& order) {
   Result<upstream::FetchPtr> fetch =
       co_await upstream::Fetch::start(context.job, context.services.upstream, context.config, order);
   if (!fetch) co_return fetch.error();
-  co_return apply_changes(context, std::move(*fetch));
+  const http::Request& request = context.request;
+  if (!context.config->cache.enabled || request.is_safe() || request.is_connect() ||
+      (*fetch)->response().status >= 400)
+    co_return Answer{.fetch = std::move(*fetch)};
+  co_return co_await apply_changes(context, std::move(*fetch));
 }
 
 }  // namespace proxy::exchange

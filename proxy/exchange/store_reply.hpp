@@ -11,6 +11,7 @@ struct Miss {
   Stored stale;  // May be empty.
   cache::Ticket ticket;
   bool whole = false;  // The request's own range and conditions do not matter.
+  bool by_home = false;
 };
 
 struct Fetched {

@@ -73,7 +73,7 @@ class Warmer final : public Job, upstream::InterimSink {
       }
       if (response.status / 100 != 2) co_return http::join("the origin answered ", response.status);
       if (!answer->stored.entry) co_return "the reply may not be stored, or does not fit";
-      co_return co_await read_through(answer->stored);
+      co_return co_await read_through(*answer);
     }
     co_return http::join("there were more than ", kRedirectsMax, " redirects");
   }
@@ -97,10 +97,11 @@ class Warmer final : public Job, upstream::InterimSink {
     return failure;
   }
 
-  Task<std::string> read_through(Stored& stored) {
+  Task<std::string> read_through(Answer& answer) {
+    Stored& stored = answer.stored;
     cache::Body& body = *stored.entry->body;
     warming_->length = body.length().value_or(0);
-    GapFetcher gaps(context_, stored.entry);
+    GapFetcher gaps(context_, stored.entry, std::move(answer.download));
     cache::ServedBytes to_no_client;
     cache::StoredBody source(*this, body, stored.cursor, {}, gaps, to_no_client);
     Tally tally(warming_->bytes);

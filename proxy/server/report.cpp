@@ -103,6 +103,22 @@ void add_cache(cache::Store& store, Scrape& scrape) {
     scrape.add(kDiskErrors, {disk::Health::kErrorNames.at(error)}, disk.health.errors(error));
 }
 
+void add_cluster(cluster::Membership& membership, Scrape& scrape) {
+  const cluster::RosterPtr roster = membership.roster();
+  const auto is_down = [](const cluster::MemberPtr& member) { return member->down.load(); };
+  const std::size_t down = roster ? std::ranges::count_if(roster->members, is_down) : 0;
+  scrape.add(kClusterMembers, {"up"}, roster ? roster->members.size() - down : 0);
+  scrape.add(kClusterMembers, {"down"}, down);
+  scrape.add(kClusterListed, {}, roster && roster->self);
+  scrape.add(kClusterBytes, {"sent"}, membership.sent_bytes.load());
+  scrape.add(kClusterBytes, {"received"}, membership.received_bytes.load());
+  for (std::size_t source = 0; source < membership.stripes_read.size(); ++source)
+    scrape.add(kClusterStripes, {cluster::Membership::kSourceNames.at(source)},
+               membership.stripes_read.at(source).load());
+  scrape.add(kClusterFailures, {}, membership.failures.load());
+  scrape.add(kClusterStrangers, {}, membership.strangers.load());
+}
+
 void add_rows(Worker& worker, std::vector<ConnectionRow>& rows) {
   for (const Connection& connection : worker.connections) {
     Channel& channel = connection.channel();

@@ -8,6 +8,10 @@
 
 namespace proxy {
 
+namespace cluster {
+class Membership;
+}
+
 class Worker;
 namespace cache {
 class Store;
@@ -20,6 +24,7 @@ void add_counters(Worker& worker, metrics::Scrape& scrape);
 void add_rows(Worker& worker, std::vector<ConnectionRow>& rows);
 
 void add_cache(cache::Store& store, metrics::Scrape& scrape);
+void add_cluster(cluster::Membership& membership, metrics::Scrape& scrape);
 
 // Adds the gauges and histograms over all rows, and a series for each of the `series_max` heaviest.
 void add_connections(std::vector<ConnectionRow> rows, std::size_t series_max, metrics::Scrape& scrape);

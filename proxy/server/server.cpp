@@ -6,6 +6,7 @@
 #include <latch>
 
 #include "proxy/cache/disk_tier.hpp"
+#include "proxy/cluster/discovery.hpp"
 #include "proxy/control/control.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/worker.hpp"
@@ -30,6 +31,7 @@ Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
   for (unsigned index = 0; index < config->server.workers; ++index)
     workers_.push_back(std::make_unique<Worker>(shared_, config, tls_files_, index));
   listeners_ = std::make_unique<Listeners>(loop_, *config, workers_);
+  shared_.membership.open_control = [config] { return control::open_own(*config); };
 }
 
 Server::~Server() {
@@ -66,6 +68,12 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   on_each_worker([this](Worker& worker) { worker.reconfigure(config_, tls_files_); });
 }
 
+void Server::discover_members() {
+  on_each_worker([this](Worker& worker) {
+    if (&worker == workers_.front().get()) cluster::discover(worker.upstream, shared_.membership);
+  });
+}
+
 void Server::run() {
   boost::asio::signal_set signals(loop_.context(), SIGHUP, SIGTERM, SIGINT);
   const std::function<void()> await_signal = [&] {
@@ -85,6 +93,7 @@ void Server::run() {
       loop.run();
     });
   }
+  discover_members();
   try {
     control_ = control::start(*config_, workers_.back()->services);
   } catch (const std::runtime_error& error) {
@@ -119,6 +128,7 @@ void Server::reload() {
   try {
     std::vector<std::string> ignored;
     apply(load_config(sources_, config_.get(), &ignored));
+    discover_members();
     for (const std::string& key : ignored)
       log::warning(key + " has changed, but takes effect only at a restart");
     log::info("reloaded the config");
@@ -167,6 +177,7 @@ std::string Server::metrics_text() {
   scrape.add(metrics::kBudget, {}, shared_.budget.limit());
   scrape.add(metrics::kBudgetReserved, {}, shared_.budget.used());
   add_cache(shared_.cache, scrape);
+  if (!config_->cluster.members.empty()) add_cluster(shared_.membership, scrape);
   if (tls_files_.authority) scrape.add(metrics::kCaExpiry, {}, tls::expiry_of(*tls_files_.authority));
   for (const auto& parent : config_->upstream.parents)
     scrape.add(metrics::kParentUp, {parent->name}, Clock::now() >= parent->down_until.load());

@@ -2,6 +2,7 @@
 
 #include "proxy/access/passwords.hpp"
 #include "proxy/cache/store.hpp"
+#include "proxy/cluster/roster.hpp"
 #include "proxy/log/access_log.hpp"
 #include "proxy/permission/grants.hpp"
 #include "proxy/server/admission.hpp"
@@ -18,6 +19,7 @@ struct Shared {
   Admission admission{budget};
   cache::Store cache;
   permission::Grants grants;
+  cluster::Membership membership;
   access::PasswordChecker passwords;
   log::AccessLog access_log;
   log::Throttle out_of_descriptors;

@@ -16,6 +16,7 @@ constexpr auto kSparePeriod = std::chrono::seconds(1);
 
 sdp::Settings engine_settings(const Config& config) {
   sdp::Settings settings = config.sdp;  // NOLINT(cppcoreguidelines-slicing)
+  settings.idle_links_max = cluster::kIdleLinksMax;
   settings.log = [](sdp::Severity severity, const std::string& text) {
     severity == sdp::Severity::Debug ? log::debug(text) : log::warning(text);
   };
@@ -29,7 +30,8 @@ Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, cons
       shared(common),
       logins(loop_, common.passwords),
       upstream(loop_, jobs, config_, common.out_of_descriptors, common.handshaker),
-      services{loop_, jobs, config_, common.cache, common.grants, logins, upstream},
+      peers(upstream, common.membership),
+      services{loop_, jobs, config_, common.cache, common.grants, logins, upstream, peers},
       last_id_(index) {
   reconfigure(config, tls_files);
 }
@@ -43,6 +45,7 @@ void Worker::close_all() {
     connection->close();
   }
   upstream.pool.clear();
+  upstream.member_pool.clear();
   submit_log();
 }
 
@@ -52,6 +55,7 @@ void Worker::reconfigure(const std::shared_ptr<const Config>& config, const TlsF
   upstream.trust = tls_files.trust;
   services.authority = tls_files.authority;
   logins.forget();
+  upstream.member_pool.clear();  // They may rest on a secret that has been withdrawn.
   loop_.coalescer().set_pause(config->server.coalesce);
   loop_.engine().retune(config->sdp);
 }

@@ -46,6 +46,7 @@ class Worker final : public sdp::Acceptor, Pinned {
   JobList jobs;
   access::Logins logins;
   upstream::Services upstream;
+  cluster::Peers peers;
   exchange::Services services;
   sdp::List<Connection, &Connection::worker_hook> connections;
 

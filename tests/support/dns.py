@@ -7,11 +7,11 @@ import threading
 class Dns:
     """Answers from `records`: name -> (TTL, addresses). A name is given without its ".test"."""
 
-    def __init__(self, records, ignores_aaaa=False):
+    def __init__(self, records, ignores_aaaa=False, host="127.0.0.1"):
         self.records, self.queries, self.ignores_aaaa = records, [], ignores_aaaa
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
-        self.socket.bind(("127.0.0.1", 0))
-        self.config = f"dns.servers = ['127.0.0.1:{self.socket.getsockname()[1]}']\nupstream.idle_connections_max = 0\n"
+        self.socket.bind((host, 0))
+        self.config = f"dns.servers = ['{host}:{self.socket.getsockname()[1]}']\nupstream.idle_connections_max = 0\n"
         threading.Thread(target=self.serve, daemon=True).start()
 
     def serve(self):

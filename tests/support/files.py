@@ -47,9 +47,9 @@ class File:
 
 
 class FileOrigin:
-    def __init__(self, port=None):
-        self.port = port or free_port()
-        self.listener = socket.create_server(("127.0.0.1", self.port), backlog=512)
+    def __init__(self, port=None, host="127.0.0.1"):
+        self.host, self.port = host, port or free_port()
+        self.listener = socket.create_server((host, self.port), backlog=512)
         self.files, self.requests, self.sizes = {}, [], []
         self.sending, self.most_sending = set(), 0
         threading.Thread(target=self._accept, daemon=True).start()
@@ -70,7 +70,7 @@ class FileOrigin:
         return self.files[name]
 
     def url(self, name):
-        return f"http://127.0.0.1:{self.port}/{name}"
+        return f"http://{self.host}:{self.port}/{name}"
 
     def _accept(self):
         with contextlib.suppress(OSError):

@@ -54,9 +54,9 @@ def reach_config():
 class Server:
     """Takes connections on threads, and counts the bytes that have really left by them."""
 
-    def __init__(self):
-        self.port = free_port()
-        self.listener = socket.create_server(("127.0.0.1", self.port), backlog=512)
+    def __init__(self, host="127.0.0.1", port=None):
+        self.port = port or free_port()
+        self.listener = socket.create_server((host, self.port), backlog=512)
         self.sockets = []
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -111,13 +111,13 @@ class Meter(Server):
 class Web(Server):
     """`answer(request)` gives a status, fields and a body; or None if it has used request.wire itself."""
 
-    def __init__(self, answer=None, identity=None, protocols=("http/1.1",)):
+    def __init__(self, answer=None, identity=None, protocols=("http/1.1",), **place):
         self.answer, self.requests, self.names = answer, [], collections.Counter()
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.context.load_cert_chain(*(identity or (pki().certificate, pki().key)))
         self.context.set_alpn_protocols(protocols)
         self.context.sni_callback = lambda _, name, __: self.names.update([name])
-        super().__init__()
+        super().__init__(**place)
 
     def url(self, path="/", host="files.test"):
         return f"https://{host}:{self.port}{path}"

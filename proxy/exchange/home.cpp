@@ -1,0 +1,85 @@
+#include "proxy/exchange/home.hpp"
+
+#include "proxy/cache/version.hpp"
+#include "proxy/exchange/striping.hpp"
+#include "proxy/sites/key.hpp"
+
+namespace proxy::exchange {
+namespace {
+
+using cluster::Reply;
+
+constexpr int kHomesTriedMax = 2;
+
+// Null if it is this member.
+cluster::MemberPtr home_of(const Context& context, const http::Url& url, Bytes key) {
+  if (context.config->cluster.members.empty()) return nullptr;
+  const auto literal = url.literal ? std::optional(Destination{*url.literal}) : std::nullopt;
+  const cluster::RosterPtr roster = roster_for(context.services, *context.config, literal);
+  if (!roster) return nullptr;
+  const auto best = cluster::Placement(roster->ids, key).best(0, [&](std::size_t member) {
+    return member == roster->self || context.services.peers.is_up(roster->members[member]);
+  });
+  return best && !roster->members[*best]->is_self ? roster->members[*best] : nullptr;
+}
+
+// Null if this client may not have it, or it is of no use.
+Task<upstream::FetchPtr> take_home_reply(const Context& context, const upstream::Order& order,
+                                         cluster::Call call, std::int64_t requested_ms) {
+  upstream::Fetch::Relayed relayed{requested_ms, std::nullopt, call.reply.kind == Reply::HeadOnly};
+  if (const auto address = Address::parse(call.reply.origin))
+    relayed.origin = Destination{*address, call.reply.origin_name};
+  if (relayed.origin && !context.caller.may_reach(*relayed.origin)) co_return nullptr;
+  Result<upstream::FetchPtr> fetch =
+      co_await upstream::Fetch::take_relayed(context.job, context.services.upstream, context.config, order,
+                                             std::move(call.connection), std::move(relayed));
+  if (!fetch) co_return nullptr;
+  const http::Response& response = (*fetch)->response();
+  const bool names_a_version =
+      response.status == 200 && response.declared_length > 0 && !cache::strong_validator(response).empty();
+  if ((*fetch)->is_head_only() && !names_a_version) co_return nullptr;
+  co_return std::move(*fetch);
+}
+
+}  // namespace
+
+bool has_home_elsewhere(const Context& context, const cache::Directives& asked) {
+  const http::Request& request = context.request;
+  // A reply to these is rarely anyone else's business.
+  const bool is_personal = request.present.overlaps({http::Name::Authorization, http::Name::Cookie});
+  return !context.caller.is_relayed() && request.is_get() && !asked.no_store && !is_personal &&
+         home_of(context, request.url, request.key());
+}
+
+Task<Result<upstream::FetchPtr>> fetch_by_home(const Context& context, const upstream::Order& order) {
+  for (int tries = 0; tries < kHomesTriedMax; ++tries) {
+    const cluster::MemberPtr home = home_of(context, context.request.url, context.request.key());
+    if (!home) break;
+    const std::int64_t requested_ms = context.job.loop().unix_ms();
+    Task<Result<cluster::Call>> asking = context.services.peers.ask(
+        context.job, home, question_about(cluster::Question::Object, order, *context.config));
+    Result<cluster::Call> call = co_await asking;
+    if (!call) continue;
+    if (call->reply.kind != Reply::Follows && call->reply.kind != Reply::HeadOnly) {
+      const Reply reply = call->reply;
+      context.services.peers.hang_up(std::move(*call));
+      if (reply.kind == Reply::TimedOut) co_return http::Failure{504, "http_response_timeout", reply.cause};
+      break;
+    }
+    Task<upstream::FetchPtr> taking = take_home_reply(context, order, std::move(*call), requested_ms);
+    if (upstream::FetchPtr fetch = co_await taking) co_return std::move(fetch);
+    break;
+  }
+  co_return co_await upstream::Fetch::start(context.job, context.services.upstream, context.config, order);
+}
+
+Task<Done> forget_at_home(const Context& context, const http::Url& url) {
+  const cluster::MemberPtr home = home_of(context, url, sites::public_key_of(context.site(), url));
+  if (!home) co_return Done{};
+  Task<Result<cluster::Call>> asking =
+      context.services.peers.ask(context.job, home, {cluster::Question::Forget, url.key});
+  if (Result<cluster::Call> call = co_await asking) context.services.peers.hang_up(std::move(*call));
+  co_return Done{};
+}
+
+}  // namespace proxy::exchange

@@ -1,0 +1,15 @@
+// Each public URL has a home: the owner of its first stripe. The other members take their misses there, so
+// that the origin is asked once. A home never asks another member in turn, so there can be no loop.
+#pragma once
+
+#include "proxy/exchange/context.hpp"
+
+namespace proxy::exchange {
+
+bool has_home_elsewhere(const Context& context, const cache::Directives& asked);
+// As Fetch::start(), but from the home's cache if that will answer.
+Task<Result<upstream::FetchPtr>> fetch_by_home(const Context& context, const upstream::Order& order);
+// So that a client who has changed a URL is not given its old reply by the home.
+Task<Done> forget_at_home(const Context& context, const http::Url& url);
+
+}  // namespace proxy::exchange

@@ -1,0 +1,212 @@
+#include "proxy/exchange/member_session.hpp"
+
+#include "proxy/cache/conditional.hpp"
+#include "proxy/cluster/greeting.hpp"
+#include "proxy/exchange/gaps.hpp"
+#include "proxy/exchange/look_up.hpp"
+#include "proxy/exchange/send_answer.hpp"
+#include "proxy/exchange/stripe_owner.hpp"
+#include "proxy/exchange/striping.hpp"
+#include "proxy/io/tcp_channel.hpp"
+#include "proxy/sites/key.hpp"
+
+namespace proxy::exchange {
+namespace {
+
+using cluster::MemberChannel;
+using cluster::Question;
+using cluster::Reply;
+
+class MemberSession final : upstream::InterimSink {
+ public:
+  MemberSession(const Context& greeting, Channel& client, cluster::Session session)
+      : job_(greeting.job),
+        services_(greeting.services),
+        membership_(services_.peers.membership),
+        config_(greeting.config),
+        session_(std::move(session)),
+        is_near_(access::is_on_this_host(greeting.caller.client)),
+        channel_(job_.loop(), client, session_.seed) {
+    channel_.actor = &job_;
+  }
+
+  Task<Done> run() {
+    std::optional<std::string> note = co_await next_note();
+    if (!note || !session_.is_confirmed_by(*note)) {
+      ++membership_.strangers;
+      co_return Done{};
+    }
+    for (bool goes_on = true; goes_on;) {
+      note = co_await next_note();
+      config_ = services_.config;
+      const std::optional<Question> question = note ? cluster::decode_question(*note) : std::nullopt;
+      if (!question || std::ranges::count(config_->cluster.secrets, session_.secret) == 0) break;
+      channel_.tally = question->to_self ? nullptr : &membership_.sent_bytes;
+      channel_.set_busy(true);
+      goes_on = co_await answer(*question);
+      channel_.set_busy(false);
+    }
+    co_return Done{};
+  }
+
+ private:
+  // Unset once the connection should end. The caller closes an idle one first.
+  Task<std::optional<std::string>> next_note() {
+    const TimePoint deadline = job_.loop().now() + (3 * config_->cluster.timeout);
+    for (channel_.flush(); !channel_.has_note(); channel_.flush()) {
+      if (channel_.has_input() || job_.expired(deadline) || (services_.draining && channel_.flush()))
+        co_return std::nullopt;
+      co_await job_.wait(next_multiple(job_.loop().now(), MemberChannel::kBeatPeriod));
+    }
+    co_return services_.draining ? std::nullopt : channel_.take_note();
+  }
+
+  // False if the connection is of no more use.
+  Task<bool> answer(const Question& question) {
+    if (question.kind == Question::Status) {
+      const cluster::RosterPtr roster = membership_.roster();
+      say({.kind = Reply::Follows,
+           .sent_bytes = membership_.sent_bytes,
+           .received_bytes = membership_.received_bytes,
+           .roster_digest = roster ? roster->digest() : 0});
+    } else if (question.kind == Question::Forget) {
+      forget(question.text);
+    } else if (question.kind == Question::Command) {
+      co_return co_await run_command(question.text);
+    } else if (question.kind != Question::Object && question.kind != Question::Stripe) {
+      decline(channel_, "this release does not know the question");
+    } else if (!take_request(question)) {
+      decline(channel_, "its config treats that request otherwise");
+    } else if (question.kind == Question::Object) {
+      co_return co_await send_object();
+    } else {
+      request_.stored_as = sites::stripes_key(question.key);
+      co_return co_await send_stripe(context_, question, channel_);
+    }
+    co_return true;
+  }
+
+  void say(const Reply& reply) { channel_.send_note(cluster::encode(reply)); }
+
+  // The rules have been applied where the client came in. Only our own way to the origin is left to check.
+  bool take_request(const Question& question) {
+    using Login = access::Logins::Login;
+    request_.clear();
+    request_.gather(question.text);
+    const auto client = Address::parse(question.client);
+    if (!client || !request_.complete() || request_.parse() || request_.parse_url() || !request_.is_get())
+      return false;
+    sites::choose_key(context_.site(), request_);
+    const auto login = std::make_shared<Login>();
+    login->state = Login::State::Valid;
+    login->user = question.user;
+    using Relay = access::Caller::Relay;
+    caller_ = {&config_->access, &request_, *client, login,
+               is_near_ ? Relay::FromThisHost : Relay::FromAnotherHost};
+    trail_ = {};
+    return request_.key() == question.key && is_for_the_cache(context_) && !request_.logs_in_connection();
+  }
+
+  Task<bool> send_object() {
+    const upstream::Order order{
+        .request = request_, .caller = caller_, .progress = trail_.fetch, .interim = this};
+    Result<Answer> answer = co_await answer_through_cache(context_, *this);
+    if (answer && !is_left_to_stripes(*answer))
+      answer = co_await secure_answer(context_, std::move(*answer), order);
+    if (!answer) {
+      const http::Failure failure = answer.error();
+      say({failure.kind == "http_response_timeout" ? Reply::TimedOut : Reply::Declined, failure.cause});
+      co_return true;
+    }
+    const cache::EntryPtr& entry = answer->stored.entry;
+    const std::optional<Destination> origin = entry ? entry->origin : answer->fetch->origin();
+    const bool head_only = is_left_to_stripes(*answer);
+    say({.kind = head_only ? Reply::HeadOnly : Reply::Follows,
+         .origin = origin ? origin->address.text() : "",
+         .origin_name = origin ? origin->full_name : ""});
+    if (head_only) {
+      channel_.send({http::join(entry->head(), answer->own_fields, "Age: ", entry->age(job_.loop().unix_ms()),
+                                "\r\nContent-Length: ", entry->body->length().value_or(0), "\r\n\r\n")});
+      co_return true;
+    }
+    TextBody no_body("");
+    ReplyWriter reply(job_, services_, request_);
+    reply.begin(channel_, *config_);
+    reply.expect_body(no_body);
+    Task<bool> sending =
+        entry ? send_stored(context_, *answer, reply) : send_forwarded(context_, *answer->fetch, reply);
+    const bool whole = co_await sending;
+    co_return whole&& reply.keeps_alive();
+  }
+
+  [[nodiscard]] bool is_left_to_stripes(const Answer& answer) const {
+    const cache::EntryPtr& entry = answer.stored.entry;
+    return entry && !answer.own_head && is_striped(context_, *entry) &&
+           !cache::is_not_modified(request_, entry->response);
+  }
+
+  void forget(const std::string& url_text) {
+    if (http::Url url; !url.parse_absolute(url_text)) {
+      for (const std::string& key : sites::keys_of(sites::site_of(config_->sites, url.host), url))
+        services_.cache.invalidate(key);
+    }
+    say({Reply::Follows});
+  }
+
+  // The reply's cause is the command's last line.
+  Task<bool> run_command(const std::string& line) {
+    TcpChannel control(job_.loop(), membership_.open_control());
+    control.actor = &job_;
+    control.send({line});
+    std::string lines;
+    for (control.flush(); !control.at_end() && !control.read_failed(); control.flush()) {
+      if (channel_.has_input()) co_return false;  // It has hung up, which cancels the command.
+      const Buffer buffer = job_.loop().scratch();
+      const std::size_t count = control.read(buffer);
+      lines.append(buffer.data(), count);
+      if (lines.size() > 1) lines.erase(0, lines.rfind('\n', lines.size() - 2) + 1);
+      co_await job_.wait_unless(control.has_input(), kNever);
+    }
+    say({Reply::Follows, lines});
+    co_return true;
+  }
+
+  bool has_room_for_interim() override { return true; }
+  void send_interim(const http::Response& /*response*/) override {}
+
+  Job& job_;
+  Services& services_;
+  cluster::Membership& membership_;
+  std::shared_ptr<const Config> config_;
+  cluster::Session session_;
+  bool is_near_;
+  MemberChannel channel_;
+  http::Request request_;
+  access::Caller caller_;
+  Trail trail_;
+  const Context context_{job_, services_, config_, request_, caller_, trail_};
+};
+
+}  // namespace
+
+bool is_member_greeting(const http::Request& request, const Config& config) {
+  return !config.cluster.members.empty() && request.target == cluster::kGreetingPath;
+}
+
+Task<Result<>> serve_member(const Context& greeting, Channel& client, ReplyWriter& reply) {
+  Result<cluster::Welcome> welcome =
+      cluster::answer_greeting(greeting.config->cluster.secrets, greeting.request);
+  if (welcome && !cluster::is_ours(*greeting.config, welcome->called))
+    welcome = http::bad_request("this proxy does not listen at the address that was called", 421);
+  if (!welcome) {
+    ++greeting.services.peers.membership.strangers;
+    co_return welcome.error();
+  }
+  reply.new_head() = welcome->head;
+  client.send({reply.open_tunnel(101)});
+  MemberSession session(greeting, client, std::move(welcome->session));
+  co_await session.run();
+  co_return Result<>{};
+}
+
+}  // namespace proxy::exchange
