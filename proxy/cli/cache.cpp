@@ -1,53 +1,15 @@
 // The subcommands that act on a running proxy's cache.
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <fstream>
 #include <iostream>
 
 #include "proxy/cli/commands.hpp"
-#include "proxy/control/line_socket.hpp"
+#include "proxy/cli/conversation.hpp"
 #include "proxy/http/text.hpp"
 
 namespace proxy::cli {
 namespace {
-
-using control::Json;
-
-// Returns the proxy's last word. `on_line` gets all before that.
-Json command(const Config& config, const Json& request, const std::function<void(const Json&)>& on_line) {
-  auto socket = control::LineSocket::connect(config);
-  socket.send(request);
-  while (const auto line = socket.receive()) {
-    if (line->contains("error")) throw std::runtime_error(line->at("error").get<std::string>());
-    if (line->contains("done")) return line->at("done");
-    on_line(*line);
-  }
-  throw std::runtime_error("the proxy stopped before it had finished");
-}
-
-std::string in_units(std::uint64_t bytes) {
-  constexpr std::array<Bytes, 6> kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-  const std::size_t unit = std::min<std::size_t>((std::bit_width(bytes | 1) - 1) / 10, kUnits.size() - 1);
-  return fmt::format("{:.{}f} {}",
-                     static_cast<double>(bytes) / static_cast<double>(std::uint64_t{1} << (10 * unit)),
-                     unit == 0 ? 0 : 1, kUnits.at(unit));
-}
-
-// On stderr, if that is a terminal.
-void show_progress(Bytes label, const Json& progress) {
-  constexpr std::uint64_t kWidth = 30;
-  if (isatty(STDERR_FILENO) == 0) return;
-  const std::uint64_t bytes = progress.at("bytes");
-  const std::uint64_t length = progress.at("length");
-  const std::string bar(length == 0 ? 0 : std::min(kWidth, bytes * kWidth / length), '#');
-  fmt::print(stderr, "\r\033[K{} [{:<{}}] {} of {}", label, bar, kWidth, in_units(bytes),
-             length == 0 ? "?" : in_units(length));
-}
-
-void clear_progress() {
-  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K");
-}
 
 std::vector<std::string> read_urls(const std::string& file) {
   std::ifstream opened(file);
@@ -65,11 +27,31 @@ std::vector<std::string> read_urls(const std::string& file) {
   return urls;
 }
 
-// JSON carries only UTF-8, and a terminal must not be sent controls.
-std::string printable(Bytes text) {
-  std::string out;
-  http::append_printable(out, text, true);
-  return out;
+// Returns a line for each member, and for this proxy if it is not one.
+Json run_on_members(const Config& config, const Json& request) {
+  Json members;
+  if (command_members(config, {{"command", "everywhere"}, {"request", request}}, members).at("listed"))
+    return members;
+  members.push_back({{"member", config.server.listen.front().text()}, {"self", true}});
+  members.back().update(command(config, request, [](const Json&) {}));
+  return members;
+}
+
+// Its `problem` names each member that lacks the object.
+Json fetch_on_members(const Config& config, const Json& request) {
+  Json result{{"result", "present"}, {"bytes", 0}, {"members", run_on_members(config, request)}};
+  std::string problems;
+  for (const Json& member : result.at("members")) {
+    if (member.contains("problem")) {
+      http::append(problems, problems.empty() ? "" : "; ", member.at("member").get<std::string>(), ": ",
+                   member.at("problem").get<std::string>());
+    } else {
+      result.at("bytes") = member.at("bytes");
+      if (member.at("result") != "present") result.at("result") = "fetched";
+    }
+  }
+  if (!problems.empty()) result.update({{"result", "failed"}, {"problem", problems}});
+  return result;
 }
 
 }  // namespace
@@ -90,26 +72,40 @@ int cache_list(const Config& config, const CacheOptions& options) {
     fmt::print(kRow, in_units(object.at("bytes")),
                object.at("length").is_null() ? "?" : in_units(object.at("length")), object.at("hits").dump(),
                object.at("tier").get<std::string>(),
-               object.at("url").get<std::string>() + (object.at("protected") ? " (protected)" : ""));
+               object.at("url").get<std::string>() + (object.at("protected") ? " (protected)" : "") +
+                   (object.value("stripes", false) ? " (stripes)" : ""));
   }
   return 0;
 }
 
 int cache_purge(const Config& config, const CacheOptions& options) {
   std::uint64_t count = 0;
+  Json unreached = Json::object();
   const auto purge = [&](const char* kind, const std::string& what) {
-    count += command(config, {{"command", "purge"}, {kind, what}}, [](const Json&) {})
-                 .at("purged")
-                 .get<std::uint64_t>();
+    const Json request{{"command", "purge"}, {kind, what}};
+    const Json results = options.cluster ? run_on_members(config, request)
+                                         : Json::array({command(config, request, [](const Json&) {})});
+    for (const Json& result : results) {
+      count += result.value("purged", std::uint64_t{0});
+      if (result.contains("problem"))
+        unreached[result.at("member").get<std::string>()] = result.at("problem");
+    }
   };
   if (options.urls.empty() && !options.prefix && !options.host)
     throw ConfigError("name a URL, --prefix or --host to purge");
   for (const std::string& url : options.urls) purge("url", url);
   if (options.prefix) purge("prefix", *options.prefix);
   if (options.host) purge("host", *options.host);
-  fmt::print("{}", options.json ? control::to_line({{"purged", count}})
-                                : fmt::format("purged {} object{}\n", count, count == 1 ? "" : "s"));
-  return 0;
+  if (options.json) {
+    Json result{{"purged", count}};
+    if (options.cluster) result["unreached"] = unreached;
+    fmt::print("{}", control::to_line(result));
+  } else {
+    fmt::print("purged {} object{}\n", count, count == 1 ? "" : "s");
+    for (const auto& [member, problem] : unreached.items())
+      fmt::print("not purged on {}: {}\n", member, printable(problem.get<std::string>()));
+  }
+  return unreached.empty() ? 0 : 1;
 }
 
 int cache_fetch(const Config& config, const CacheOptions& options) {
@@ -121,8 +117,11 @@ int cache_fetch(const Config& config, const CacheOptions& options) {
   for (const std::string& url : urls) {
     const std::string label = fmt::format("{}/{}", results.size() + 1, urls.size());
     Json result{{"url", url}};
-    result.update(command(config, {{"command", "fetch"}, {"url", url}, {"headers", options.headers}},
-                          [&label](const Json& progress) { show_progress(label, progress); }));
+    const Json request{{"command", "fetch"}, {"url", url}, {"headers", options.headers}};
+    result.update(options.cluster ? fetch_on_members(config, request)
+                                  : command(config, request, [&label](const Json& progress) {
+                                      show_progress(label, progress);
+                                    }));
     clear_progress();
     const bool has_problem = result.contains("problem");
     failed |= has_problem;

@@ -24,11 +24,14 @@ struct CacheOptions {
   std::string sort = "size";
   std::size_t limit = 50;
   bool json = false;
+  bool cluster = false;  // On every member.
 };
 int cache_list(const Config& config, const CacheOptions& options);
 int cache_purge(const Config& config, const CacheOptions& options);
 int cache_fetch(const Config& config, const CacheOptions& options);
 int cache_verify(const Config& config, const CacheOptions& options);
+
+int cluster_members(const Config& config, bool json);
 
 struct CaOptions {
   int days = 0;          // Of the intermediate.

@@ -43,6 +43,8 @@ CLI::App* add_cache_command(CLI::App& app, CacheOptions& options) {
       ->allow_extra_args(false);
   auto* verify = cache->add_subcommand("verify", "Check every byte on the disk, and drop what is damaged");
   for (auto* command : {list, purge, fetch, verify}) command->add_flag("--json", options.json, "Print JSON");
+  for (auto* command : {purge, fetch})
+    command->add_flag("--cluster", options.cluster, "On every member of the cluster");
   return cache;
 }
 
@@ -110,6 +112,10 @@ int parse_and_run(int argc, char** argv) {
   CacheOptions cache;
   const auto* cache_command = add_cache_command(app, cache);
 
+  auto* cluster_command =
+      app.add_subcommand("cluster", "List the members, with their transport, health and bytes");
+  cluster_command->add_flag("--json", admin.json, "Print JSON");
+
   CaOptions ca;
   const auto* ca_command = add_ca_command(app, ca);
   EnvOptions environment;
@@ -135,7 +141,10 @@ int parse_and_run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
   if (*doctor_command) return examination.proxy.empty() ? doctor(examination) : probe(examination);
+  // The other commands are for users too, who may not read the cluster's secret.
+  if (!app.get_subcommands().empty() && !*check_command) sources.overrides.emplace_back("cluster.members=[]");
   const auto config = load_config(sources);
+  if (*cluster_command) return cluster_members(*config, admin.json);
   if (*check_command) return check(*config);
   if (*connections_command) return connections(*config, admin);
   if (*health_command) return health(*config, admin);
