@@ -21,6 +21,8 @@ class Setup:
     cache: bool
     tunnel: bool
     disk: Path | None = None  # For a disk store, of 3 GiB.
+    host: str = "127.0.0.1"  # These two are for Squid and nginx.
+    collapse: bool = False  # Clients that miss together wait for one fetch.
 
     def write(self, name: str, text: str) -> str:
         (self.folder / name).write_text(text + "\n")
@@ -37,7 +39,8 @@ def sdproxy(setup: Setup, program: Path = RELEASE / "bin/sdproxy") -> list[str]:
 def squid(setup: Setup, tls: str = "") -> list[str]:
     store = f"maximum_object_size 2 GB\ncache_dir aufs {setup.disk} 3072 1 1" if setup.disk else ""
     command = ["squid", "-N", "-n", f"bench{setup.port}", "-f", setup.write("squid.conf", f"""
-http_port 127.0.0.1:{setup.port} {tls}
+http_port {setup.host}:{setup.port} {tls}
+collapsed_forwarding {"on" if setup.collapse else "off"}
 http_access allow all
 {"cache_mem 256 MB" if setup.cache else "cache deny all"}
 {store}
@@ -79,9 +82,10 @@ def nginx(setup: Setup, tls: str = "") -> list[str]:
           {"sendfile on; tcp_nopush on; aio threads; aio_write on;" if setup.disk else ""}
           upstream origin {{ server {setup.origin}; keepalive 6000; keepalive_requests 100000000; }}
           server {{
-            listen 127.0.0.1:{setup.port} backlog=16384 {tls};
+            listen {setup.host}:{setup.port} backlog=16384 {tls};
             location / {{
               proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection "";
+              {"proxy_cache_lock on; proxy_cache_lock_timeout 1h; proxy_cache_lock_age 1h;" if setup.collapse else ""}
               {"proxy_cache bench;" if setup.cache else "proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k;"}
             }}
           }}

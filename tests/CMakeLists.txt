@@ -36,6 +36,9 @@ target_link_libraries(rogue PRIVATE sdp_protocol rdmacm ibverbs)
 add_library(strict_adapter MODULE verbs/strict_adapter.cpp)
 target_link_libraries(strict_adapter PRIVATE -Wl,--no-as-needed rdmacm ibverbs)
 
+add_executable(cluster_simulation ../bench/cluster_simulation.cpp)
+target_link_libraries(cluster_simulation PRIVATE proxy_cluster CLI11::CLI11 fmt::fmt)
+
 add_library(jitter MODULE support/jitter.cpp)
 add_library(bad_disk MODULE support/bad_disk.cpp)
 

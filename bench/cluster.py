@@ -1,0 +1,98 @@
+"""Sixteen clients want one file at once: with a member beside each, and through one Squid or nginx. Every link has one rate."""
+
+import argparse
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from support.cluster import Cluster
+from support.env import accepts_tcp, eventually, free_port
+from support.files import MIB, FileOrigin, content
+from support.lan import Lan
+
+from . import peers
+from .common import show
+from .workloads import WrongReply
+
+CLIENTS = 16
+DIRECT, OURS = "one client, direct", "sdproxy tcp"
+BUILDING = threading.Lock()
+
+
+def seconds_for(places: list[Any], original: Path, *curl: str) -> float:
+    """Until the last client has the file, with every byte compared."""
+    began, clients = time.monotonic(), []
+    for place in places:
+        with place.entered():
+            clients.append(subprocess.Popen(["sh", "-c", f'curl -sSf "$@" | cmp - {original}', "sh", *curl]))
+    if any([client.wait() for client in clients]):
+        raise WrongReply(f"curl {curl} did not give the file")
+    return time.monotonic() - began
+
+
+@contextlib.contextmanager
+def one_cache(name: str, place: Any, origin: str) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, tempfile.TemporaryDirectory(dir="/var/tmp") as disk:
+        for path in (folder, disk):
+            os.chmod(path, 0o777)
+        setup = peers.Setup(Path(folder), free_port(), origin, True, False, Path(disk), place.address, collapse=True)
+        with place.entered():
+            process = subprocess.Popen(peers.squid(setup) if name == "Squid" else peers.nginx(setup), stderr=subprocess.DEVNULL, start_new_session=True)
+            eventually(lambda: accepts_tcp(setup.port, place.address))
+        try:
+            yield f"{place.address}:{setup.port}"
+        finally:
+            os.killpg(process.pid, 9)
+            process.wait()
+
+
+def race(lan: Any, rate: float, original: Path, way: str) -> tuple[float, float]:
+    """The seconds taken, and the files sent by the origin. Each way has hosts of its own."""
+    with BUILDING:
+        origin_place, cache_place, *places = hosts = [lan.add() for _ in range(2 + CLIENTS)]
+        for place in hosts:
+            lan.limit(place, rate)
+    size = original.stat().st_size
+    with contextlib.ExitStack() as stack:
+        with origin_place.entered():
+            origin = stack.enter_context(FileOrigin(80, origin_place.address))
+        origin.add("model", size, fields={"Cache-Control": "max-age=86400", "Accept-Ranges": "bytes"})
+        if way == DIRECT:
+            places, through = places[:1], []
+        elif way == OURS:
+            cluster = stack.enter_context(Cluster())
+            for place in places:
+                cluster.start_on(place, [one.address for one in places])
+            through = ["-x", "127.0.0.1:3128"]
+        else:
+            through = ["-x", stack.enter_context(one_cache(way, cache_place, f"{origin_place.address}:80"))]
+        result = seconds_for(places, original, *through, origin.url("model")), origin.sent / size
+    print(f"{way}: {result[0]:.1f} s; the origin sent {result[1]:.3f} times the file", flush=True)
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mib", type=int, default=1024, help="the file's size")
+    parser.add_argument("--rate", type=float, default=10, help="of each link, in MiB/s; this host must move 16 times that with CPU to spare")
+    parser.add_argument("--peers", nargs="*", default=["Squid", "nginx"], choices=["Squid", "nginx"])
+    options = parser.parse_args()
+    with Lan() as lan, tempfile.NamedTemporaryFile(dir="/dev/shm") as original, ThreadPoolExecutor() as pool:
+        original.writelines(content("model", 1, 0, options.mib * MIB))
+        original.flush()
+        timed = partial(race, lan, options.rate * MIB, Path(original.name))
+        direct, ours = timed(DIRECT)[0], timed(OURS)[0]
+        show("the cluster's time, in direct downloads (goal 1.5)", {OURS: ours / direct})
+        # Together, since each takes long and waits only for its own link.
+        show("times sooner than (goal 8)", {name: seconds / ours for name, (seconds, _) in zip(options.peers, pool.map(timed, options.peers))})
+
+
+main()
