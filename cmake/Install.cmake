@@ -23,7 +23,7 @@ install(CODE "
     \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/sdproxy.service\" @ONLY)" COMPONENT proxy)
 install(FILES docs/man/sdproxy.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8 COMPONENT proxy)
 install(FILES etc/completion/sdproxy DESTINATION ${completions} COMPONENT proxy)
-install(DIRECTORY etc/grafana etc/kubernetes etc/profiles etc/prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/sdproxy COMPONENT proxy)
+install(DIRECTORY etc/grafana etc/kubernetes etc/profiles etc/prometheus etc/slurm DESTINATION ${CMAKE_INSTALL_DATADIR}/sdproxy COMPONENT proxy)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT proxy PATTERN man EXCLUDE)
 
 install(TARGETS sdp sdp-run sdp-perf COMPONENT client)

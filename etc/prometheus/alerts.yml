@@ -46,3 +46,11 @@ groups:
       - alert: SdproxyCaExpiring
         expr: sdproxy_ca_expiry_timestamp_seconds - time() < 30 * 86400
         annotations: {summary: Interception stops within 30 days. Run sdproxy ca renew and reload.}
+      - alert: SdproxyMemberDown
+        expr: sdproxy_cluster_members{state="down"} > 0 and on (instance) increase(sdproxy_cluster_failures_total[5m]) > 0
+        for: 10m
+        annotations: {summary: Calls to a member of the cluster keep failing. Run sdproxy cluster to see which and why.}
+      - alert: SdproxyNotListed
+        expr: sdproxy_cluster_listed == 0
+        for: 10m
+        annotations: {summary: This proxy owns no stripes. Put an address that it listens on in cluster.members.}

@@ -14,8 +14,8 @@ from support.load import ab, hold
 pytestmark = [pytest.mark.local, pytest.mark.unsanitized]
 
 
-def test_every_dashboard_query_has_data_in_a_real_prometheus(start_with_disk, nginx, tmp):
-    proxy, port = start_with_disk(), free_port()
+def test_every_dashboard_query_has_data_in_a_real_prometheus(start_cluster, nginx, tmp):
+    proxy, port = start_cluster(1)[0], free_port()
     hold(proxy, 10)
     config = (ROOT / "etc/prometheus/prometheus.yml").read_text().replace("9328", str(proxy.admin_port)).replace("15s", "1s")
     (tmp / "prometheus.yml").write_text(config.replace("alerts.yml", str(ROOT / "etc/prometheus/alerts.yml")))
@@ -51,6 +51,8 @@ GOING_BAD = {
     "SdproxyLogDropping": ({"sdproxy_access_log_dropped_lines_total": "0x9 1+1x20"}, {}),
     "SdproxyReloadRejected": ({'sdproxy_config_reloads_total{result="rejected"}': "0x14 1x15"}, {"result": "rejected"}),
     "SdproxyCaExpiring": ({"sdproxy_ca_expiry_timestamp_seconds": f"{30 * 86400 + 600}x30"}, {}),
+    "SdproxyMemberDown": ({'sdproxy_cluster_members{state="down"}': "0x9 1x20", "sdproxy_cluster_failures_total": "0x9 1+1x20"}, {"state": "down"}),
+    "SdproxyNotListed": ({"sdproxy_cluster_listed": "1x9 0x20"}, {}),
     "SdproxyDiskDown": ({"sdproxy_cache_disk_up": "1x9 0x20"}, {}),
     "SdproxyDiskErrors": ({"sdproxy_cache_disk_errors_total": "0x14 1x15"}, {}),
     "SdproxyDiskTooSmall": ({"sdproxy_cache_disk_evictions_total": "0+1x9 10+50x20", "sdproxy_cache_disk_objects": "100x30"}, {}),
@@ -88,6 +90,18 @@ def test_the_manifests_set_only_variables_that_we_accept():
     for name, value in (pair for environment in environments for pair in environment.items()):
         assert value in run(RELEASE / "bin/sdproxy", "check", env={name: value}).stdout
         assert name in run(RELEASE / "bin/sdproxy", "check", env={name: ""}, status=2).stderr
+
+
+def test_the_cluster_manifest_names_its_own_service_and_secret(tmp):
+    service, daemons = yaml.safe_load_all((ROOT / "etc/kubernetes/cluster.yaml").read_text())
+    pod = daemons["spec"]["template"]
+    container = pod["spec"]["containers"][0]
+    env = {one["name"]: one["value"] for one in container["env"]}
+    assert service["spec"]["clusterIP"] == "None" and service["spec"]["selector"] == pod["metadata"]["labels"]
+    assert os.path.dirname(env["SDPROXY_CLUSTER_SECRET_FILE"]) in [one["mountPath"] for one in container["volumeMounts"]]
+    (tmp / "secret").write_text("secret")
+    shown = run(RELEASE / "bin/sdproxy", "check", env=env | {"SDPROXY_CLUSTER_SECRET_FILE": str(tmp / "secret")}).stdout
+    assert f'members = "{service["metadata"]["name"]}:3128"' in shown
 
 
 def test_the_installed_copy_works_and_builds_the_example(tmp):
