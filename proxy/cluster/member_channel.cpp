@@ -88,7 +88,9 @@ void MemberChannel::receive() {
   while (error_ == 0 && unread_.empty() && !note_ && fill_to(sizeof(Header))) {
     Header header{};
     std::memcpy(&header, frame_.data(), sizeof header);
-    if (header.size > (header.kind == Note ? kNoteBytesMax : kDataBytesMax)) {
+    // Until its first note, a caller has proved nothing.
+    const bool may_be_long = header.kind == Note && (owned_ || has_had_note_);
+    if (header.size > (may_be_long ? kNoteBytesMax : kDataBytesMax)) {
       error_ = EBADMSG;
     } else if (fill_to(sizeof header + header.size)) {
       filled_ = 0;
@@ -99,6 +101,7 @@ void MemberChannel::receive() {
         unread_ = payload;
       } else if (header.kind == Note) {
         note_ = payload;
+        has_had_note_ = true;
       }
     } else {
       return;

@@ -74,6 +74,7 @@ class MemberChannel final : public Channel {
   std::int64_t silent_ticks_max_ = 0;
   int error_ = 0;
   bool busy_ = false;
+  bool has_had_note_ = false;
 };
 
 }  // namespace proxy::cluster

@@ -53,6 +53,28 @@ def test_every_shape_of_object_and_range(start_cluster, files, disk):
 
 
 @pytest.mark.hosted
+def test_an_owner_fetches_ahead_and_a_false_offer_of_ranges_does_no_harm(start_cluster, files):
+    cluster, fields = start_cluster(2), {"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"}
+    # Until its first byte, a reader asks for only one stripe.
+    files.add("stalled", SIZE, fields=fields, mishaps=[None] + [("stall", 0)] * 3)
+    cluster[0].get(files.url("stalled"))
+    eventually(lambda: len({request["Range"] for request in files.requests[1:]}) >= 3)
+    assert cluster.total("cluster_stripes_total") == 0
+    files.add("liar", SIZE, fields=fields, ranges=False)
+    at_once(lambda member: fetch(member, files, "liar"), cluster)
+
+
+@pytest.mark.hosted
+def test_an_owner_that_the_origin_refuses_is_passed_over(start_cluster, web):
+    """As when a signature is tied to the address of its client."""
+    cluster = start_cluster(3, reach_config() + SITE, extra=lambda index: f"http.via_name = 'node{index}'")
+    data = bytes(range(251)) * (SIZE // 251)
+    web.answer = lambda request: send_file(request, data) if request["Via"].endswith(request.query["sig"]) else (403, {}, b"")
+    assert all(at_once(lambda index: doors.get(cluster[index], "mirror", web.url(f"/blob?sig=node{index}")).body == data, range(3)))
+    assert cluster.total("cluster_failures_total") == 0
+
+
+@pytest.mark.hosted
 def test_what_may_not_be_shared_is_asked_for_once_by_each_client(start_cluster, files):
     cluster = start_cluster(3)
     files.add("private", 5 * MIB, fields={"Cache-Control": "private"})
