@@ -130,11 +130,9 @@ Fetched store_for_stripes(const Context& context, const Miss& miss, upstream::Fe
     start_body_fill(std::make_shared<Download>(context, entry, *part.end), std::move(claim),
                     std::move(fetch));
   }
-  using Outcome = cache::FillOutcome;
+  if (kept) return {std::move(answer), {cache::FillOutcome::Stored}};
   return {std::move(answer),
-          {kept       ? Outcome::Stored
-           : has_room ? Outcome::FailedForNow
-                      : Outcome::NotShareable}};
+          {has_room ? cache::FillOutcome::FailedForNow : cache::FillOutcome::NotShareable}};
 }
 
 }  // namespace proxy::exchange
