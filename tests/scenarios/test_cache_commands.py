@@ -32,7 +32,7 @@ def test_ls_and_purge(proxy, files):
 
     assert names() == ["a/2", "b", other, "a/1"] and names("--sort", "hits", "-n", 2) == ["a/1", "b"]
     assert names("--sort", "url", "--prefix", files.url("a/").upper().replace("/A/", "/a/")) == ["a/1", "a/2"]
-    assert proxy.listed("--prefix", other) == [{"url": other, "bytes": 100, "length": 2000, "hits": 0, "protected": False, "tier": "memory"}]
+    assert proxy.listed("--prefix", other) == [{"url": other, "bytes": 100, "length": 2000, "hits": 0, "protected": False, "stripes": False, "tier": "memory"}]
     assert proxy.command("ls").stdout.splitlines()[1].split()[:5] == ["1.0", "MiB", "1.0", "MiB", "0"]
     assert proxy.command("purge", files.url("a")).stdout == "purged 0 objects\n"
     assert proxy.command("purge", "--prefix", files.url("a/")).stdout == "purged 2 objects\n"
