@@ -29,7 +29,7 @@ class Schedule {
   Schedule(const Placement& placement, std::uint64_t first_stripe, std::uint64_t seed);
 
   // How many stripes to read ahead of a client, where they can be stored.
-  [[nodiscard]] std::uint64_t window() const { return std::max<std::uint64_t>(128, 4 * busy_.size()); }
+  [[nodiscard]] std::uint64_t window() const { return std::max<std::uint64_t>(256, 4 * busy_.size()); }
   // The stripes below `end` may be asked for.
   void extend(std::uint64_t end);
   [[nodiscard]] std::uint64_t end() const { return end_; }
