@@ -45,6 +45,12 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2) + sum(map(cpu_seconds, children))
 
 
+def finished_clients_cpu_seconds() -> float:
+    """Of the programs that we have run to their end."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def kib_field(file: str, name: str) -> int:
     """In bytes, from a file such as /proc/meminfo."""
     return next(int(line.split()[1]) * 1024 for line in Path(file).read_text().splitlines() if line.startswith(name + ":"))

@@ -36,12 +36,12 @@ def count(proxy: Any, url: str, concurrency: int, *options: str, requests: int =
 
 
 print(f"SDP is {WHERE}. Soft-RoCE makes a system call of each send doorbell; an adapter does not.")
-with Nginx() as origin, sdproxy("sdp.busy_poll_us = 0", workers=1) as server:
+with Nginx() as origin, sdproxy(workers=1) as server:
     show("1 KiB hit, one connection", count(server, origin.url("/cached/1k"), 1, "-k"))
     show("1 KiB hit, 100 keep-alive connections", count(server, origin.url("/cached/1k"), 100, "-k"))
     show("1 KiB hit, a new connection each, 100 at once", count(server, origin.url("/cached/1k"), 100))
     show("1 KiB forwarded, 100 keep-alive connections", count(server, origin.url("/1k"), 100, "-k"))
     show("1 MiB forwarded", count(server, origin.url("/1m"), 1, "-k", requests=20))
     show("1 MiB hit", count(server, origin.url("/cached/1m"), 1, "-k", requests=20))
-    server.reload("sdp.busy_poll_us = 0\nsdp.zero_copy_bytes_min = 65536")
+    server.reload("sdp.zero_copy_bytes_min = 65536")
     show("1 MiB hit, zero copy", count(server, origin.url("/cached/1m"), 1, "-k", requests=20))

@@ -17,7 +17,7 @@ from typing import Any
 from support.env import run
 from support.nginx import Nginx
 
-from .common import cpu_seconds, environment, medians, show
+from .common import cpu_seconds, environment, finished_clients_cpu_seconds, show
 from .peers import DISK_PEERS, OURS, Contender, started
 from .workloads import Load, WrongReply, wrk
 
@@ -25,29 +25,50 @@ GIB = 1 << 30
 FREEZE, THAW = 0xC0045877, 0xC0045878
 
 
-def cpu_for_a_hit(pid: int, address: str, transport: str, origin: Any) -> float:
-    before, origin_before = cpu_seconds(pid), cpu_seconds(origin.process.pid)
-    size = run("curl", "-sf", "-o/dev/null", "-w%{size_download}", "-x", address, origin.url("/cached/huge"), env=environment(transport)).stdout
+def drop_from_page_cache(disk: Path) -> None:
+    for path in filter(Path.is_file, disk.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def one_hit(pid: int, address: str, transport: str, origin: Any) -> list[float]:
+    """Seconds: the proxy's CPU, that with the client's, and the time taken."""
+    before, origin_before, client_before = cpu_seconds(pid), cpu_seconds(origin.process.pid), finished_clients_cpu_seconds()
+    size, taken = run("curl", "-sf", "-o/dev/null", "-w%{size_download} %{time_total}", "-x", address, origin.url("/cached/huge"),
+                      env=environment(transport)).stdout.split()
     if int(size) != GIB or cpu_seconds(origin.process.pid) - origin_before > 0.005:
         raise WrongReply(f"{address} gave no whole hit")
-    return cpu_seconds(pid) - before
+    cpu = cpu_seconds(pid) - before
+    return [cpu, cpu + finished_clients_cpu_seconds() - client_before, float(taken)]
+
+
+def show_hits(state: str, rounds: list[dict[str, list[float]]]) -> None:
+    for index, figure in enumerate(["the proxy's CPU", "CPU with the client", "time"]):
+        seconds = {name: statistics.median(one[name][index] for one in rounds) for name in rounds[0]}
+        show(f"{state} hit of 1 GiB, {figure} in ms", seconds, 1000)
+        best = min((name for name in seconds if not name.startswith("sdproxy")), key=seconds.__getitem__)
+        show(f"  times as good as {best}", {one.name: seconds[best] / seconds[one.name] for one in OURS})
 
 
 def large_hits(contenders: list[Contender], origin: Any, core: int, rounds: int) -> None:
     with contextlib.ExitStack() as running:
-        runs = {}
+        runs, disks = {}, {}
         for one in contenders:
-            disk = Path(running.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
-            disk.chmod(0o777)
-            pid, address = running.enter_context(started(one, core, origin.endpoint, True, False, disk))
+            disks[one.name] = Path(running.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
+            disks[one.name].chmod(0o777)
+            pid, address = running.enter_context(started(one, core, origin.endpoint, True, False, disks[one.name]))
             for _ in range(2):  # A miss and a hit, with every byte compared.
                 run("sh", "-c", f"curl -sf -x {address} {origin.url('/cached/huge')} | cmp - {origin.root}/huge", env=environment(one.transport))
                 os.sync()
-            runs[one.name] = partial(cpu_for_a_hit, pid, address, one.transport, origin)
-        seconds = medians(rounds, runs)
-    show("CPU ms for each GiB of a large hit", seconds, 1000)
-    best = min((name for name in seconds if not name.startswith("sdproxy")), key=seconds.__getitem__)
-    show(f"times as good as {best}", {one.name: seconds[best] / seconds[one.name] for one in OURS})
+            runs[one.name] = partial(one_hit, pid, address, one.transport, origin)
+        show_hits("a warm", [{name: hit() for name, hit in runs.items()} for _ in range(2 * rounds + 1)])
+
+        def cold_hit(name: str) -> list[float]:
+            drop_from_page_cache(disks[name])
+            return runs[name]()
+
+        # Varnish maps its store, so its pages cannot be dropped, and it forgets them at a restart.
+        show_hits("a cold", [{name: cold_hit(name) for name in runs if name != "Varnish"} for _ in range(rounds // 2 + 1)])
 
 
 @contextlib.contextmanager
@@ -110,7 +131,7 @@ def small_hits(one: Contender, origin: Any, core: int, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7, help="the large row runs three times as many, since single hits differ threefold")
+    parser.add_argument("--rounds", type=int, default=7, help="warm large hits get twice as many, since single ones differ threefold; cold ones half")
     parser.add_argument("--rows", nargs="+", choices=["large", "small"], default=["large", "small"])
     parser.add_argument("--peers", nargs="+", choices=[one.name for one in DISK_PEERS])
     options = parser.parse_args()
@@ -123,7 +144,7 @@ def main() -> None:
         with open(origin.root / "huge", "wb") as huge:
             huge.writelines(os.urandom(GIB // 64) for _ in range(64))
         if "large" in options.rows:
-            large_hits(contenders, origin, proxy_core, 3 * options.rounds)
+            large_hits(contenders, origin, proxy_core, options.rounds)
         for one in contenders if "small" in options.rows else []:
             small_hits(one, origin, proxy_core, options.rounds)
 

@@ -30,7 +30,7 @@ class Setup:
 
 
 def sdproxy(setup: Setup, program: Path = RELEASE / "bin/sdproxy") -> list[str]:
-    settings = [f"server.listen=127.0.0.1:{setup.port}", "server.workers=1", "admin.listen=off", "sdp.busy_poll_us=0",
+    settings = [f"server.listen=127.0.0.1:{setup.port}", "server.workers=1", "admin.listen=off",
                 f"cache.enabled={str(setup.cache).lower()}", "access.connect_ports=1-65535"]
     settings += [f"cache.disk_path={setup.disk}", "cache.disk_bytes_max=3GiB"] if setup.disk else []
     return [str(program), *(f"--set={one}" for one in settings)]
@@ -93,8 +93,9 @@ def nginx(setup: Setup, tls: str = "") -> list[str]:
 
 
 def varnish(setup: Setup) -> list[str]:
+    parameters = ["thread_pools=1", "thread_pool_min=200", "thread_queue_limit=20000", "listen_depth=16384"]
     return ["varnishd", "-F", "-j", "none", "-n", f"{setup.folder}/work", "-a", f"127.0.0.1:{setup.port}", "-b", setup.origin,
-            "-s", f"file,{setup.disk}/store,3G", "-p", "thread_pools=1"]
+            "-s", f"file,{setup.disk}/store,3G" if setup.disk else "malloc,256M", *(f"-p{one}" for one in parameters)]
 
 
 def haproxy(setup: Setup) -> list[str]:
@@ -133,8 +134,8 @@ class Contender:
 
 OURS = [Contender("sdproxy local", sdproxy, "local"), Contender("sdproxy tcp", sdproxy)]
 PEERS = [Contender("HAProxy", haproxy), Contender("nginx", nginx), Contender("Traffic Server", traffic_server), Contender("Squid", squid),
-         Contender("tinyproxy", tinyproxy)]
-DISK_PEERS = [*(one for one in PEERS if one.name in ("nginx", "Traffic Server", "Squid")), Contender("Varnish", varnish)]
+         Contender("Varnish", varnish), Contender("tinyproxy", tinyproxy)]
+DISK_PEERS = [one for one in PEERS if one.name in ("nginx", "Traffic Server", "Squid", "Varnish")]
 
 
 def other_build(program: Path) -> list[Contender]:

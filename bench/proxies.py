@@ -13,11 +13,11 @@ from typing import Any
 from support.nginx import Nginx
 
 from .chart import draw
-from .common import cpu_seconds, environment, resident_bytes
+from .common import cpu_seconds, environment, finished_clients_cpu_seconds, resident_bytes
 from .peers import OURS, PEERS, Contender, other_build, started
 from .workloads import WORKLOADS, Load, Outcome, Workload, WrongReply, compare_bodies
 
-FIGURES = ["per_second", "cpu_us", "p99_ms", "memory_mib", "proxy_busy"]
+FIGURES = ["per_second", "cpu_us", "with_client_us", "p99_ms", "memory_mib", "proxy_busy"]
 
 
 def tree_resident_bytes(pid: int) -> int:
@@ -25,12 +25,14 @@ def tree_resident_bytes(pid: int) -> int:
 
 
 def sample(apply: Callable[[Load], Outcome], pid: int, load: Load, origin_pid: int) -> dict[str, float]:
-    before, origin_before = cpu_seconds(pid), cpu_seconds(origin_pid)
+    before, origin_before, client_before = cpu_seconds(pid), cpu_seconds(origin_pid), finished_clients_cpu_seconds()
     outcome = apply(load)
     cpu = cpu_seconds(pid) - before
+    with_client = cpu + finished_clients_cpu_seconds() - client_before
     if "cached" in load.url and cpu_seconds(origin_pid) - origin_before > 0.02 * outcome.seconds:
         raise WrongReply("these were not cache hits")
-    figures = [outcome.requests / outcome.seconds, cpu / outcome.requests * 1e6, outcome.p99_ms, tree_resident_bytes(pid) / (1 << 20), cpu / outcome.seconds]
+    figures = [outcome.requests / outcome.seconds, cpu / outcome.requests * 1e6, with_client / outcome.requests * 1e6, outcome.p99_ms,
+               tree_resident_bytes(pid) / (1 << 20), cpu / outcome.seconds]
     return dict(zip(FIGURES, figures))
 
 
@@ -65,28 +67,28 @@ def print_table(workload: Workload, results: dict[str, Any]) -> None:
     def cell(figure: dict[str, float], digits: int) -> str:
         return f"{figure['median']:,.{digits}f} ±{50 * (figure['most'] - figure['least']) / figure['median']:.0f}%" if figure["median"] else "-"
 
-    print(f"\n{workload.title}\n\n| proxy | a second | CPU µs each | p99 ms | MiB | limited by |\n|---|--:|--:|--:|--:|---|")
+    print(f"\n{workload.title}\n\n| proxy | a second | CPU µs each | with the client | p99 ms | MiB | limited by |\n|---|--:|--:|--:|--:|--:|---|")
     for name, row in results.items():
         if "error" in row:
-            print(f"| {name} | failed: {row['error']} | | | | |")
+            print(f"| {name} | failed: {row['error']} | | | | | |")
             continue
         limit = "the proxy" if row["proxy_busy"]["median"] > 0.9 else "client and origin"
-        print(f"| {name} | {cell(row['per_second'], 0)} | {cell(row['cpu_us'], 2)} | {cell(row['p99_ms'], 1)} | {row['memory_mib']['median']:.0f} | {limit} |")
+        cells = [cell(row["per_second"], 0), cell(row["cpu_us"], 2), cell(row["with_client_us"], 2), cell(row["p99_ms"], 1)]
+        print(f"| {name} | {' | '.join(cells)} | {row['memory_mib']['median']:.0f} | {limit} |")
 
 
-def print_ratios(workload: Workload, results: dict[str, Any]) -> None:
+def print_ratios(figure: str, results: dict[str, Any]) -> None:
     """Taken round by round, because the machine's speed drifts more between rounds than within one."""
-    power = 1 if workload.decided_by == "per_second" else -1
-    rounds = {name: row[workload.decided_by]["rounds"] for name, row in results.items() if "error" not in row}
-    print()
+    power = 1 if figure == "per_second" else -1
+    rounds = {name: row[figure]["rounds"] for name, row in results.items() if "error" not in row}
     for name in [one.name for one in OURS if one.name in rounds]:
         rivals = [other for other in rounds if other in (f"{name}, baseline", f"{name}, other build") or not other.startswith("sdproxy")]
         ratios = {rival: statistics.median((ours / theirs) ** power for ours, theirs in zip(rounds[name], rounds[rival])) for rival in rivals}
         if (before := ratios.pop(f"{name}, other build", None)) is not None:
-            print(f"{name} is {before:.2f} times as good as the other build, by {workload.decided_by}", flush=True)
+            print(f"{name} is {before:.2f} times as good as the other build, by {figure}", flush=True)
         if ratios:
             best = min(ratios, key=ratios.__getitem__)
-            print(f"{name} is {ratios[best]:.2f} times as good as {best}, by {workload.decided_by}", flush=True)
+            print(f"{name} is {ratios[best]:.2f} times as good as {best}, by {figure}", flush=True)
 
 
 def main() -> None:
@@ -109,7 +111,9 @@ def main() -> None:
                 peers += other_build(options.beside) if options.beside else []
                 report[workload.title] = compare(workload, OURS + peers, origin, proxy_core, options)
                 print_table(workload, report[workload.title])
-                print_ratios(workload, report[workload.title])
+                print()
+                for figure in dict.fromkeys([workload.decided_by, "with_client_us", "per_second"]):
+                    print_ratios(figure, report[workload.title])
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "proxies.json").write_text(json.dumps(report, indent=1))
     draw(dict(list(report.items())[:6]), options.out / "proxies.svg")

@@ -113,15 +113,15 @@ class Workload:
 
 
 NO_CACHE = ("tinyproxy",)
-ALL_PEERS = ("HAProxy", "nginx", "Traffic Server", "Squid", "tinyproxy")
+ALL_PEERS = ("HAProxy", "nginx", "Traffic Server", "Squid", "Varnish", "tinyproxy")
 WORKLOADS = [
     Workload("hit", "1 KiB cache hit, keep-alive", "/cached/1k", wrk(100), without=NO_CACHE),
     Workload("hit-new", "1 KiB cache hit, a new connection each", "/cached/1k", wrk(100, keep_alive=False), without=NO_CACHE),
-    Workload("forward", "1 KiB forwarded, keep-alive", "/1k", wrk(100), without=("tinyproxy",)),
-    Workload("forward-new", "1 KiB forwarded, a new connection each", "/1k", ab("-c100")),
-    Workload("bulk", "1 MiB forwarded", "/1m", ab("-k", "-c8")),
-    Workload("tunnel", "CONNECT tunnel, each MiB", "/large", tunnel, without=("nginx",)),
+    Workload("forward", "1 KiB forwarded, keep-alive", "/1k", wrk(100), without=("Varnish", "tinyproxy")),
+    Workload("forward-new", "1 KiB forwarded, a new connection each", "/1k", ab("-c100"), without=("Varnish",)),
+    Workload("bulk", "1 MiB forwarded", "/1m", ab("-k", "-c8"), without=("Varnish",)),
+    Workload("tunnel", "CONNECT tunnel, each MiB", "/large", tunnel, without=("nginx", "Varnish")),
     Workload("latency", "1 KiB cache hit, 5,000 connections", "/cached/1k", wrk(5000, stretch=2), "p99_ms", NO_CACHE),
-    Workload("ab300", "ab -c 300 -X, cacheable 1 KiB", "/cached/1k", ab("-c300"), "per_second", ("HAProxy", "nginx", "Traffic Server", "tinyproxy")),
+    Workload("ab300", "ab -c 300 -X, cacheable 1 KiB", "/cached/1k", ab("-c300"), "per_second", ("HAProxy", "nginx", "Traffic Server", "Varnish", "tinyproxy")),
     Workload("many", "1 KiB cache hit, 10,000 connections; the baseline has 100", "/cached/1k", wrk(10000, stretch=5), without=ALL_PEERS, baseline=wrk(100)),
 ]

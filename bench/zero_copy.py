@@ -24,7 +24,7 @@ with perf_server() as port:
     for size in (1 << 16, 1 << 20):
         ways = {"copied": (), "zero copy": ("--zero-copy", size)}
         show(f"{size >> 10} KiB messages, Mbit/s", medians(ROUNDS, {name: partial(perf, port, FABRIC, "gbit_per_s", "bw", "-s", size, *options) for name, options in ways.items()}), 1e3)
-with Nginx() as origin, sdproxy("sdp.busy_poll_us = 0") as copying, sdproxy("sdp.busy_poll_us = 0\nsdp.zero_copy_bytes_min = 65536") as in_place:
+with Nginx() as origin, sdproxy() as copying, sdproxy("sdp.zero_copy_bytes_min = 65536") as in_place:
     proxies, cached = {"copied": copying, "zero copy": in_place}, origin.url("/cached/1m")
     show("1 MiB hits a second", medians(ROUNDS, {name: partial(ab, proxy, cached, 2, REQUESTS, "-k", env=environment(FABRIC)) for name, proxy in proxies.items()}))
     show("1 MiB hit, proxy CPU in ms", medians(ROUNDS, {name: partial(cpu_for_each_mib, proxy, cached) for name, proxy in proxies.items()}))

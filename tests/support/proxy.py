@@ -29,7 +29,7 @@ class Metrics:
 class Proxy:
     """The real binary, seen only as an operator sees it: sockets, a config file, a log and metrics."""
 
-    def __init__(self, config="", host=HOST, port=None, workers=2, listen=None, prefix=(), env=None, program=BUILD / "bin/sdproxy"):
+    def __init__(self, config="", host=HOST, port=None, workers=2, listen=None, prefix=(), env=None, program=BUILD / "bin/sdproxy", patience=PATIENCE):
         self.folder = tempfile.TemporaryDirectory()
         os.chmod(self.folder.name, 0o755)
         self.file, self.log_file = Path(self.folder.name, "sdproxy.toml"), Path(self.folder.name, "log")
@@ -43,7 +43,7 @@ class Proxy:
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen([*prefix, program, "--config", self.file, *(f"--set={one}" for one in settings)],
                                             stdout=log, stderr=log, env=os.environ | PROXY_ENV | (env or {}))
-        eventually(lambda: " is ready " in self.log() or self.process.poll() is not None)
+        eventually(lambda: " is ready " in self.log() or self.process.poll() is not None, patience)
         assert self.process.poll() is None, self.log()
 
     def log(self):
