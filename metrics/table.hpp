@@ -47,6 +47,7 @@ inline constexpr Metric
     kOperations{"sdproxy_sdp_operations_total", Type::Counter, {"kind"}, "Verbs work requests, doorbells and completions, and local wake-ups."},
     kCopiedOut{"sdproxy_sdp_copied_out_bytes_total", Type::Counter, {}, "Received bytes copied aside because they were not read at once."},
     kCopiedIn{"sdproxy_sdp_copied_in_bytes_total", Type::Counter, {}, "Bytes copied into send buffers; those read there straight from an origin are not."},
+    kBypassed{"sdproxy_sdp_bypassed_bytes_total", Type::Counter, {}, "Bytes that clients on this host read from a socket or file that we passed them."},
     kZeroCopy{"sdproxy_sdp_zero_copy_bytes_total", Type::Counter, {"direction"}, "Bytes sent or received by RDMA read."},
     kAdvertsDeclined{"sdproxy_sdp_adverts_declined_total", Type::Counter, {}, "Our zero-copy offers that a client handed back, whole or in part."},
     kCacheRequests{"sdproxy_cache_requests_total", Type::Counter, {"result"}, "Requests, by what the cache did."},

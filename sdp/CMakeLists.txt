@@ -7,7 +7,8 @@ target_link_libraries(sdp_base PUBLIC Boost::headers)
 
 add_library(sdp_protocol STATIC
   protocol/advert.cpp protocol/hub.cpp protocol/inbox.cpp protocol/link.cpp protocol/link_receive.cpp
-  protocol/pulls.cpp protocol/stream.cpp protocol/stream_ring.cpp protocol/wire.cpp local/ring.cpp)
+  protocol/pulls.cpp protocol/stream.cpp protocol/stream_bypass.cpp protocol/stream_ring.cpp protocol/wire.cpp
+  local/ring.cpp)
 target_link_libraries(sdp_protocol PUBLIC sdp_base)
 if(SDPROXY_FUZZ)
   return()
@@ -15,7 +16,7 @@ endif()
 
 add_library(sdp_engine STATIC
   dialer.cpp engine.cpp
-  local/fabric.cpp local/link.cpp local/rendezvous.cpp local/segment.cpp local/trust.cpp
+  local/fabric.cpp local/link.cpp local/passed.cpp local/rendezvous.cpp local/segment.cpp local/trust.cpp
   verbs/cm.cpp verbs/device.cpp verbs/device_setup.cpp verbs/fabric.cpp verbs/link.cpp verbs/link_setup.cpp
   verbs/link_teardown.cpp verbs/link_zero_copy.cpp verbs/listener.cpp verbs/plan.cpp verbs/pool.cpp verbs/port_lookup.cpp)
 target_link_libraries(sdp_engine PUBLIC sdp_protocol rdmacm ibverbs)

@@ -59,6 +59,9 @@ struct Settings {
   bool may_fork = false;
   // Dialling a new server closes the idle links beyond this many, without waiting for `link_idle`.
   std::size_t idle_links_max = SIZE_MAX;
+  // As a client on `local`, read bulk from descriptors. See Stream::gather_bypassed() for what that asks of
+  // you.
+  bool takes_bypass = false;
 
   // With less locked memory than this, verbs cannot work at all.
   [[nodiscard]] std::size_t locked_bytes_min() const { return (std::size_t{4} * buffer_bytes) + (32 * 1024); }
@@ -98,6 +101,7 @@ struct Counters {
   std::uint64_t zero_copy_bytes_sent = 0;
   std::uint64_t zero_copy_bytes_received = 0;
   std::uint64_t adverts_declined = 0;
+  std::uint64_t bytes_bypassed = 0;  // Sent.
 };
 
 // One engine's state at one moment.

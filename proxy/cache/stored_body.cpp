@@ -34,7 +34,8 @@ Bytes StoredBody::kept() {
 }
 
 FileSpan StoredBody::in_file() {
-  return view().file ? FileSpan{view_.file->descriptor(), position_, view_.end - position_} : FileSpan{};
+  return view().file ? FileSpan{view_.file->descriptor(), position_, view_.end - position_, may_read_all_}
+                     : FileSpan{};
 }
 
 std::size_t StoredBody::read(Buffer into) {

@@ -28,6 +28,7 @@ class StoredBody final : public BodySource {
   struct Range {
     std::uint64_t first = 0;
     std::uint64_t end = kNoEnd;
+    bool may_read_all = false;  // Its reader has a right to the rest of the body too.
   };
 
   StoredBody(Actor& reader, Body& body, Cursor& cursor, Range range, GapFiller& gaps, ServedBytes& served)
@@ -38,7 +39,8 @@ class StoredBody final : public BodySource {
         gaps_(gaps),
         served_(served),
         position_(range.first),
-        end_(range.end) {}
+        end_(range.end),
+        may_read_all_(range.may_read_all) {}
 
   bool has_input() override;
   std::size_t read(Buffer into) override;
@@ -51,7 +53,10 @@ class StoredBody final : public BodySource {
     return std::min<std::uint64_t>(most, end_ - position_);
   }
   Bytes kept() override;
-  [[nodiscard]] std::shared_ptr<const void> keeper() const override { return view_.piece; }
+  [[nodiscard]] std::shared_ptr<const void> keeper() const override {
+    if (view_.file) return view_.file;
+    return view_.piece;
+  }
   FileSpan in_file() override;
   void advance(std::size_t count) override;
   [[nodiscard]] std::uint64_t activity() const override { return position_; }
@@ -70,6 +75,7 @@ class StoredBody final : public BodySource {
   ServedBytes& served_;
   std::uint64_t position_;
   std::uint64_t end_;
+  bool may_read_all_;
   View view_;
   TimePoint view_expires_;
   int failed_reads_ = 0;

@@ -1,10 +1,11 @@
 #include "proxy/disk/disk.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
+
+#include "proxy/disk/file.hpp"
 
 namespace proxy::disk {
 namespace {
@@ -135,10 +136,14 @@ void Disk::on_removed(const Summary& object) {
   owner_.on_removed(object);
 }
 
-// Freeing a large file's blocks takes long, and happens when its last descriptor closes.
+// Freeing a large file's blocks takes long, and happens when the last File of it closes.
 void Disk::remove_file(ObjectId id) {
   const auto path = directory.file_of(id);
-  auto held = std::make_shared<sdp::UniqueFd>(::open(path.c_str(), O_PATH | O_CLOEXEC | O_NOFOLLOW));
+  std::shared_ptr<File> held;
+  try {
+    held = std::make_shared<File>(path, false);
+  } catch (const Fault&) {  // NOLINT(bugprone-empty-catch): one that was never written has no file.
+  }
   unlink(path.c_str());
   on_writer([held = std::move(held)] {});
 }

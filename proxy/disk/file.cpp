@@ -6,9 +6,35 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <thread>
 
 namespace proxy::disk {
+namespace {
+std::mutex uses_mutex;
+std::map<std::string, int> uses;
+}  // namespace
+
+File::Use::Use(const std::string& path) : path_(&path) {
+  const std::scoped_lock lock(uses_mutex);
+  ++uses[path];
+}
+
+bool File::Use::end() {
+  if (path_ == nullptr) return false;
+  const std::scoped_lock lock(uses_mutex);
+  const auto count = uses.find(*std::exchange(path_, nullptr));
+  if (--count->second > 0) return false;
+  uses.erase(count);
+  return true;
+}
+
+File::~File() {
+  struct stat status{};
+  if (use_.end() && fstat(file_.get(), &status) == 0 && status.st_nlink == 0)
+    std::ignore = ftruncate(file_.get(), 0);
+}
 
 File::File(const std::filesystem::path& path, bool make_if_missing) : path_(path) {
   const auto open_file = [&] {

@@ -1,4 +1,7 @@
 // One large object's file: its bytes at their own offsets, and nothing else.
+//
+// Clients on this host are given descriptors of it, which they could keep. So the last File to close one that
+// has been removed empties it, which frees its blocks and ends their access.
 #pragma once
 
 #include <atomic>
@@ -26,6 +29,8 @@ class File : Pinned {
   [[nodiscard]] bool check(ObjectId id, const Extent& extent) const;
   void sync() const;
   [[nodiscard]] Stamp stamp() const;
+  // May wait too.
+  ~File();
   // So that the next check() reads the disk itself.
   void forget_cached(const Extent& extent) const;
 
@@ -36,7 +41,20 @@ class File : Pinned {
   [[nodiscard]] int descriptor() const { return file_.get(); }
 
  private:
+  // Counts the Files of one path.
+  class Use : Pinned {
+   public:
+    explicit Use(const std::string& path);
+    ~Use() { end(); }
+    // True if this was the last.
+    bool end();
+
+   private:
+    const std::string* path_;
+  };
+
   std::string path_;
+  Use use_{path_};
   sdp::UniqueFd file_;
 };
 

@@ -132,7 +132,9 @@ Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& repl
   const std::uint64_t first = head.status == 206 ? slice.first : 0;
   const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : cache::kNoEnd;
   GapFetcher gaps(context, answer.stored.entry, std::move(answer.download));
-  cache::StoredBody body(context.job, stored_body, answer.stored.cursor, {first, end}, gaps,
+  // The origin may have granted only this range.
+  const bool may_read_all = head.status != 206 || !sites::is_protected(request.key());
+  cache::StoredBody body(context.job, stored_body, answer.stored.cursor, {first, end, may_read_all}, gaps,
                          context.services.served);
   co_return co_await reply.send(head, body);
 }

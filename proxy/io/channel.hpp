@@ -16,6 +16,7 @@ struct FileSpan {
   int descriptor = -1;
   std::uint64_t offset = 0;
   std::size_t count = 0;
+  bool may_pass = false;  // The client may read all of this file.
 };
 
 class Channel : Pinned {
@@ -84,6 +85,17 @@ class Channel : Pinned {
   virtual std::size_t splice_from(const Pipe& /*pipe*/, std::size_t /*count*/) { return 0; }
   // Unset if the file is at fault.
   virtual std::optional<std::size_t> send_file(const FileSpan& /*span*/) { return std::nullopt; }
+  // For a channel to this host: asks the peer to take spliced bytes. can_splice() says yes once it has
+  // agreed.
+  virtual void invite_splice() {}
+  // Has the peer read them from the file itself, and returns how many. Unset if they must be written instead.
+  // `owner` keeps the file as it is, and is held until the peer is done with it.
+  virtual std::optional<std::size_t> pass_file(const FileSpan& /*span*/,
+                                               const std::shared_ptr<const void>& /*owner*/) {
+    return std::nullopt;
+  }
+  // True once the peer has all that pass_file() has sent.
+  virtual bool recall_file() { return true; }
   // While set, only full segments leave.
   virtual void cork(bool /*corked*/) {}
   // How much the kernel may queue for the peer; 0 for the usual amount.

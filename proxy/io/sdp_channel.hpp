@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/io/channel.hpp"
+#include "proxy/io/bypass.hpp"
 
 namespace proxy {
 
@@ -56,15 +56,26 @@ class SdpChannel final : public Channel, sdp::Stream::Observer {
     return stream_->advertise(bytes, std::move(owner));
   }
 
+  [[nodiscard]] bool can_splice() const override { return bypass_ && bypass_->takes_splices(); }
+  void invite_splice() override;
+  std::size_t splice_from(const Pipe& pipe, std::size_t count) override;
+  std::optional<std::size_t> pass_file(const FileSpan& span,
+                                       const std::shared_ptr<const void>& owner) override;
+  bool recall_file() override;
+
   [[nodiscard]] Ring ring() const override { return {stream_->ring_depth(), stream_->ring_used()}; }
   [[nodiscard]] std::size_t memory_bytes() const override {
     return sizeof *this + stream_->memory_bytes() + Channel::memory_bytes();
   }
 
  private:
-  void on_stream_events(unsigned /*events*/) override { wake_actor(); }
+  void on_stream_events(unsigned /*events*/) override {
+    if (bypass_ && stream_->bypass_phase() == sdp::Bypass::Phase::None) bypass_.reset();
+    wake_actor();
+  }
 
   sdp::StreamPtr stream_;
+  std::unique_ptr<BypassEnd> bypass_;
 };
 
 }  // namespace proxy

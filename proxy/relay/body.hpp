@@ -27,7 +27,7 @@ class BodySource : Pinned {
   // These stay as they are for as long as keeper() is held.
   virtual Bytes kept() { return {}; }
   [[nodiscard]] virtual std::shared_ptr<const void> keeper() const { return nullptr; }
-  // These are for now only.
+  // These are for now only, though keeper() keeps the file from being emptied.
   virtual FileSpan in_file() { return {}; }
   // The channel, if its bytes are the body's with no coding to undo.
   virtual Channel* raw_channel() { return nullptr; }

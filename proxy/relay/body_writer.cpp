@@ -5,6 +5,16 @@
 #include "proxy/relay/fast_lane.hpp"
 
 namespace proxy {
+namespace {
+// A read this large shows bulk, and with less than this to come, splicing would not repay its calls.
+constexpr std::size_t kSplicedBytesMin = std::size_t{32} * 1024;
+// The peer copies the last of a file twice, up to a ring of it.
+constexpr std::size_t kPassedFileBytesMin = std::size_t{4} * 1024 * 1024;
+
+bool can_splice_from(const Channel* from) {
+  return from != nullptr && !from->shows_buffers() && from->can_splice() && !from->holds_input();
+}
+}  // namespace
 
 BodyWriter::BodyWriter(Loop& loop, Channel& to, const Options& options)
     : loop_(loop), to_(to), options_(options) {}
@@ -37,11 +47,10 @@ void BodyWriter::take_from(BodySource& source) {
     if (to_.can_splice() && send_file(source, span)) return;
   }
   if (!options_.head.empty() || source.done()) return copy(source);
-  if (to_.shows_buffers()) return read_into_send_buffer(source);
+  if (to_.shows_buffers()) return send_to_stream(source);
   Channel* from = source.raw_channel();
   if (from != nullptr && from->shows_buffers()) return write_from_receive_buffers(source, *from);
-  const bool can_splice = from != nullptr && from->can_splice() && !from->holds_input() && to_.can_splice();
-  if (!bulk_ || !can_splice || !splice(source, *from)) copy(source);
+  if (!bulk_ || !can_splice_from(from) || !to_.can_splice() || !splice(source, *from)) copy(source);
 }
 
 void BodyWriter::copy(BodySource& source) {
@@ -62,6 +71,7 @@ void BodyWriter::copy(BodySource& source) {
 }
 
 void BodyWriter::finish(Bytes trailers) {
+  recalls_file_ = passes_file_;
   if (options_.chunked && !std::exchange(last_chunk_sent_, true)) to_.send({"0\r\n", trailers, "\r\n"});
 }
 
@@ -85,6 +95,27 @@ bool BodyWriter::send_file(BodySource& source, const FileSpan& span) {
   to_.send({std::exchange(options_.head, {})});
   if (!to_.flush()) return true;
   const auto count = to_.send_file(span);
+  source.advance(count.value_or(0));
+  return count.has_value();
+}
+
+void BodyWriter::send_to_stream(BodySource& source) {
+  Channel* from = source.raw_channel();
+  if (from == nullptr && pass_file(source)) return;
+  bulk_ = can_splice_from(from) && (bulk_ || source.limit(kSplicedBytesMin) == kSplicedBytesMin);
+  if (bulk_ && to_.can_splice() && splice(source, *from)) return;
+  const std::uint64_t before = to_.bytes_out;
+  read_into_send_buffer(source);
+  if (bulk_ && to_.bytes_out - before >= kSplicedBytesMin && source.limit(kTurnBytes) == kTurnBytes)
+    to_.invite_splice();
+}
+
+bool BodyWriter::pass_file(BodySource& source) {
+  if (!passes_file_ && source.limit(kPassedFileBytesMin) < kPassedFileBytesMin) return false;
+  const FileSpan span = source.in_file();
+  if (!span.may_pass) return false;
+  passes_file_ = true;
+  const auto count = to_.pass_file(span, source.keeper());
   source.advance(count.value_or(0));
   return count.has_value();
 }
@@ -119,7 +150,7 @@ bool BodyWriter::splice(BodySource& source, Channel& from) {
 bool BodyWriter::drain_pipe() {
   while (in_pipe_ > 0) {
     const std::size_t count = to_.splice_from(*pipe_, in_pipe_);
-    if (count == 0 && !lane_) lane_ = FastLane::open(loop_, to_, &*pipe_);
+    if (count == 0 && !lane_ && !to_.shows_buffers()) lane_ = FastLane::open(loop_, to_, &*pipe_);
     if (count == 0) return false;
     in_pipe_ -= count;
   }

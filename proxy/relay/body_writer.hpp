@@ -22,7 +22,9 @@ class BodyWriter final : public BodySink {
 
   void take_from(BodySource& source) override;
   void finish(Bytes trailers) override;
-  bool flush() override { return to_.flush() && (in_pipe_ == 0 || drain_pipe()); }
+  bool flush() override {
+    return to_.flush() && (in_pipe_ == 0 || drain_pipe()) && (!recalls_file_ || to_.recall_file());
+  }
   [[nodiscard]] bool failed() const override { return to_.error() != 0; }
   void rest() override;
   [[nodiscard]] std::uint64_t activity() const override { return to_.bytes_out; }
@@ -33,6 +35,9 @@ class BodyWriter final : public BodySink {
   void send_kept(BodySource& source, Bytes kept);
   // False if the file is at fault.
   bool send_file(BodySource& source, const FileSpan& span);
+  void send_to_stream(BodySource& source);
+  // False if the bytes must be written.
+  bool pass_file(BodySource& source);
   void read_into_send_buffer(BodySource& source);
   void write_from_receive_buffers(BodySource& source, Channel& from);
   // False if it has no pipe.
@@ -50,6 +55,8 @@ class BodyWriter final : public BodySink {
   bool bulk_ = false;  // A read has filled its buffer.
   bool wide_ = false;  // The budget has paid for large reads.
   bool corked_ = false;
+  bool passes_file_ = false;
+  bool recalls_file_ = false;  // The body has ended, but an eviction could yet cut the peer's last reads.
   bool last_chunk_sent_ = false;
 };
 

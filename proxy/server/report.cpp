@@ -48,6 +48,7 @@ void add_engine(sdp::Engine& engine, Scrape& scrape) {
   scrape.add(kRegistrationFailures, {}, totals.registration_failures);
   scrape.add(kCopiedOut, {}, totals.bytes_copied_out);
   scrape.add(kCopiedIn, {}, totals.bytes_copied_in);
+  scrape.add(kBypassed, {}, totals.bytes_bypassed);
   scrape.add(kZeroCopy, {"sent"}, totals.zero_copy_bytes_sent);
   scrape.add(kZeroCopy, {"received"}, totals.zero_copy_bytes_received);
   scrape.add(kAdvertsDeclined, {}, totals.adverts_declined);

@@ -1,7 +1,5 @@
 #include "sdp/local/link.hpp"
 
-#include <sys/socket.h>
-
 #include <cerrno>
 
 #include "sdp/local/doorbell.hpp"
@@ -19,7 +17,7 @@ constexpr std::size_t kRequestsAtOnce = 128;
 // A busy thread never arms, so it stops polling a link that stays silent for this many turns.
 constexpr std::uint32_t kEmptyPollsMax = 4096;
 // Doorbells are edge-triggered, and read only in bulk, well before they could fill the socket.
-constexpr std::uint32_t kDoorbellsUnreadMax = 32;
+constexpr std::uint32_t kDoorbellsUnreadMax = PassedDescriptors::kPacketsAtOnce / 2;
 
 // A local Hello has no connection manager to supply addresses, so they follow it.
 struct Addresses {
@@ -46,6 +44,7 @@ void LocalLink::send_hello(std::uint16_t client_port, const Address& source) {
   if (!source.is_wildcard()) own_ = source;
   hello_ = greeting(nullptr);
   hello_.port = client_port;
+  hello_.bypass = hub_.settings.takes_bypass;
   std::string packet(wire::encode_greeting(wire::Mid::Hello, hello_).bytes());
   packet += wire::bytes_of(Addresses{own_.ip, peer_.ip});
   send_packet(socket_.get(), packet);  // A failure shows as the socket's end.
@@ -72,7 +71,8 @@ void LocalLink::on_hello() {
   if (!is_own_address(peer_) || !is_own_address(own_)) return refuse(Refusal::BadHello);
   if (!std::exchange(listener_, nullptr)->covers(own_)) return close(ECONNREFUSED);
 
-  const wire::Greeting ack = greeting(&*hello);
+  wire::Greeting ack = greeting(&*hello);
+  ack.bypass = hello->bypass;
   agree(ack, *hello);
   if (!shared() && !acceptor->has_room(Transport::Local)) return close(ECONNREFUSED);
   const std::size_t ring_bytes = shared() ? kSharedRingBytes : kPlainRingBytes;
@@ -129,8 +129,7 @@ void LocalLink::wake() {
 
 bool LocalLink::fall_asleep() {
   if (++doorbells_unread_ >= kDoorbellsUnreadMax) {
-    std::array<mmsghdr, std::size_t{2} * kDoorbellsUnreadMax> doorbells{};
-    recvmmsg(socket_.get(), doorbells.data(), doorbells.size(), MSG_DONTWAIT, nullptr);
+    passed_.read(socket_.get(), is_client() && terms().bypass);
     doorbells_unread_ = 0;
   }
   announce_sleep(*in_, *out_, waits_for_room_);
@@ -145,7 +144,7 @@ bool LocalLink::fall_asleep() {
 void LocalLink::ring_doorbell() {
   if (!take_sleeper(*out_)) return;
   ++hub_.counters.wakeups_sent;
-  send(socket_.get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  send_doorbell(socket_.get());
 }
 
 bool LocalLink::room_returned() {

@@ -1,9 +1,10 @@
 // A link made of two rings in shared memory. Its Unix socket carries the handshake, then only
-// doorbells; the socket's end is how we learn that the peer has died.
+// doorbells and descriptors; the socket's end is how we learn that the peer has died.
 #pragma once
 
 #include "sdp/base/poller.hpp"
 #include "sdp/fabric.hpp"
+#include "sdp/local/passed.hpp"
 #include "sdp/local/segment.hpp"
 #include "sdp/protocol/link.hpp"
 
@@ -34,6 +35,8 @@ class LocalLink final : public Link, Poller::Handler {
   void transmit() override;
   void disconnect(bool orderly) override;
   [[nodiscard]] std::size_t fabric_memory_bytes() const override;
+  bool pass(int descriptor) override { return send_descriptor(socket_.get(), descriptor); }
+  std::unique_ptr<BypassSource> take_passed() override { return passed_.take(socket_.get()); }
   void on_events(std::uint32_t events) override;
 
   void on_hello();
@@ -47,6 +50,7 @@ class LocalLink final : public Link, Poller::Handler {
 
   LocalFabric& fabric_;
   UniqueFd socket_;
+  PassedDescriptors passed_;
   Segment segment_;
   RingWriter writer_;
   RingReader reader_;

@@ -139,13 +139,16 @@ ssize_t receive_packet(int socket, Buffer packet, UniqueFd* attached) {
                  .msg_control = control.bytes.data(),
                  .msg_controllen = attached != nullptr ? CMSG_LEN(sizeof(int)) : 0};
   const ssize_t size = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  const cmsghdr* header = size >= 0 && attached != nullptr ? CMSG_FIRSTHDR(&message) : nullptr;
-  if (header != nullptr && header->cmsg_type == SCM_RIGHTS) {
-    int fd = -1;
-    std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
-    *attached = UniqueFd(fd);
-  }
+  if (size >= 0 && attached != nullptr) *attached = attached_to(message);
   return size;
+}
+
+UniqueFd attached_to(const msghdr& message) {
+  const cmsghdr* header = CMSG_FIRSTHDR(&message);
+  int fd = -1;
+  if (header != nullptr && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == CMSG_LEN(sizeof fd))
+    std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
+  return UniqueFd(fd);
 }
 
 }  // namespace sdp::local

@@ -15,5 +15,7 @@ UniqueFd connect_to_listener(const Address& destination);
 bool send_packet(int socket, Bytes packet, int attached = -1);
 // Returns the packet's size, 0 at the end, or -1.
 ssize_t receive_packet(int socket, Buffer packet, UniqueFd* attached);
+// Invalid if none came with it.
+UniqueFd attached_to(const msghdr& message);
 
 }  // namespace sdp::local

@@ -43,6 +43,7 @@ void Bridge::pump() {
 
 bool Bridge::pump_to_program() {
   Stream& stream = *outlet_->stream;
+  stream.gather_bypassed();
   while (stream.unread() > 0) {
     std::array<iovec, 32> pieces{};
     const msghdr message{.msg_iov = pieces.data(), .msg_iovlen = stream.peek(pieces)};

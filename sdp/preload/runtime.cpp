@@ -32,6 +32,7 @@ Settings client_settings() {
   settings.type_of_service = rules().type_of_service;
   settings.ack_timeout = rules().ack_timeout;
   settings.may_fork = true;
+  settings.takes_bypass = true;
   settings.debug = logs(kLevelLinks);
   settings.log = [](Severity severity, const std::string& text) {
     if (severity == Severity::Debug) return report(kLevelLinks, text);

@@ -7,15 +7,21 @@ namespace sdp::preload {
 namespace {
 
 std::size_t take(Stream& stream, Pieces into, std::size_t skip, int flags) {
+  const bool is_plain_read = (flags & (MSG_PEEK | MSG_TRUNC)) == 0;
+  if (!is_plain_read) stream.gather_bypassed();
   std::size_t taken = 0;
   for (const iovec& one : into) {
     const Buffer buffer =
         Buffer(static_cast<char*>(one.iov_base), one.iov_len).subspan(std::min(skip, one.iov_len));
     skip -= std::min(skip, one.iov_len);
-    taken += (flags & MSG_TRUNC) != 0 ? std::min(buffer.size(), stream.unread() - taken)
-                                      : stream.copy(taken, buffer);
+    if (is_plain_read) {
+      taken += stream.read(buffer);
+    } else {
+      taken += (flags & MSG_TRUNC) != 0 ? std::min(buffer.size(), stream.unread() - taken)
+                                        : stream.copy(taken, buffer);
+    }
   }
-  if ((flags & MSG_PEEK) == 0) stream.consume(taken);
+  if (!is_plain_read && (flags & MSG_PEEK) == 0) stream.consume(taken);
   return taken;
 }
 
@@ -35,6 +41,7 @@ ssize_t Socket::receive(Pieces into, int flags) {
   while (outlet_) {
     Stream& stream = *outlet_->stream;
     got = peeking ? take(stream, into, 0, flags) : got + take(stream, into, got, flags);
+    if (failed()) note_stream_state();  // Reading a bypass can itself break the stream.
     if (got >= enough || (wanted == 0 && stream.unread() > 0)) return got_or(0);
     if (stream.peer_finished()) return got_or(0);
     if (error_ != 0 && got == 0) return -take_error();

@@ -21,6 +21,7 @@ struct LinkTerms {
   std::uint16_t links_max = 1;
   bool shared = false;
   bool peer_pulls = false;
+  bool bypass = false;
 };
 
 // One peer's right to read some bytes. Destroying the handle withdraws it.
@@ -48,6 +49,8 @@ class StreamCarrier : Pinned {
   virtual void wait_for_room(Stream& stream, bool bulk) = 0;
   virtual std::shared_ptr<Advert> advertise(Stream& stream, Bytes bytes,
                                             std::shared_ptr<const void> owner) = 0;
+  // Sends the peer a copy of this descriptor, beside the link's messages.
+  [[nodiscard]] virtual bool pass(int /*descriptor*/) { return false; }
 
   // Asks for a flush, in which the stream's send_due() is called.
   virtual void mark_dirty(Stream& stream) = 0;

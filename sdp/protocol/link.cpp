@@ -52,6 +52,7 @@ void Link::agree(const wire::Greeting& ours, const wire::Greeting& theirs) {
   terms_.links_max = std::max<std::uint16_t>(theirs.links_max, 1);
   terms_.shared = ours.shared && theirs.shared;
   terms_.peer_pulls = theirs.pulls;
+  terms_.bypass = terms_.shared && ours.bypass && theirs.bypass;
   if (terms_.shared) terms_.unit -= wire::kStreamIdBytes;
   allowed_ = client_ ? theirs.allowance : ours.allowance;
 }

@@ -102,6 +102,8 @@ class Link : ZeroCopyCarrier {
   Window expose(Bytes /*bytes*/) override { return {}; }
   // The bytes go to on_pulled().
   std::uint32_t pull(const wire::SrcAvail& /*from*/) override { return 0; }
+  // The oldest descriptor that the peer has passed. Null if it was lost.
+  virtual std::unique_ptr<BypassSource> take_passed() { return nullptr; }
 
   // Our greeting. A server passes the Hello that it answers.
   [[nodiscard]] wire::Greeting greeting(const wire::Greeting* hello) const;

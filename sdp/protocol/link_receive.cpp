@@ -49,15 +49,19 @@ void Link::route(const wire::Frame& frame) {
   }
   if ((mid == Mid::SrcAvail || wire::is_notice(mid)) && !on_zero_copy(frame))
     return on_protocol_error("a bad advert, or an answer to none");
+  const bool is_bypass = terms_.bypass && wire::is_bypass(mid);
+  // Taken even if its stream has gone, or the next offer would get it.
+  auto passed = is_bypass && client_ && mid == Mid::BypassOffer ? take_passed() : nullptr;
   Stream* stream = find(frame.stream);
   if (stream == nullptr) {
     // Late for a stream that we have closed. As in TCP, only payload draws a reset.
-    if (mid == Mid::Data && !frame.body.empty()) queue_reset(frame.stream, Mid::AbortConn);
+    if ((mid == Mid::Data || mid == Mid::BypassData) && !frame.body.empty())
+      queue_reset(frame.stream, Mid::AbortConn);
     return;
   }
   if (mid == Mid::AbortConn) return remove(*stream, ECONNRESET);
   if (mid == Mid::Refuse) return remove(*stream, ECONNREFUSED);
-  if (stream->on_frame(frame)) return;
+  if (is_bypass ? stream->on_bypass_frame(frame, std::move(passed)) : stream->on_frame(frame)) return;
   ++hub_.counters.protocol_errors;
   trace("a stream broke its credits or sent an unexpected message");
   reset(*stream, Mid::AbortConn, ECONNRESET);

@@ -38,6 +38,9 @@ bool Stream::attach(StreamCarrier& carrier, std::uint32_t id, bool must_open) {
 }
 
 void Stream::detach(int error) {
+  // What arrived can still be read, unless it is we who gave up on it.
+  if (bypass_ && error != ECONNABORTED) static_cast<void>(move_bypassed_to_inbox());
+  bypass_.reset();
   carrier_ = nullptr;
   dirty_hook.unlink();
   grown_hook.unlink();
@@ -65,6 +68,7 @@ void Stream::release() {
   released_ = true;
   turn_hook.unlink();
   wants_credit_ = false;
+  if (bypass_ && link()->is_client()) drop_bypass();
   shutdown();
   carrier_->on_released();
 }
@@ -106,13 +110,16 @@ std::size_t Stream::copy(std::size_t skip, Buffer into) const {
 std::size_t Stream::read(Buffer into) {
   const std::size_t count = copy(0, into);
   consume(count);
-  return count;
+  return bypass_ ? count + read_bypassed(into.subspan(count)) : count;
 }
 
 void Stream::consume(std::size_t count) {
   if (count == 0) return;
   inbox_.consume(hub_.inboxes, count);
-  if (carrier_ == nullptr) return;
+  if (carrier_ != nullptr) on_read(count);
+}
+
+void Stream::on_read(std::size_t count) {
   read_lately_ = static_cast<std::uint32_t>(std::min<std::size_t>(read_lately_ + count, UINT32_MAX));
   if (peer_starved_ && unread() == 0) {
     peer_starved_ = false;
@@ -177,7 +184,7 @@ void Stream::on_pulled(Bytes bytes) {
 void Stream::commit(std::size_t count) {
   if (count == 0) return;
   wire::Header header{.mid = Mid::Data};
-  credits_.stamp(header, Kind::Payload, static_cast<std::uint32_t>((count + unit_ - 1) / unit_), room());
+  credits_.stamp(header, Kind::Payload, cost_of(count), room());
   carrier_->commit_frame(id_, header, count);
 }
 
@@ -210,6 +217,9 @@ void Stream::refuse() {
 
 bool Stream::on_frame(const wire::Frame& frame) {
   const Mid mid = frame.header.mid;
+  // What came by the bypass is earlier in the stream.
+  const bool follows_bypassed = bypass_ && (mid != Mid::Data || !frame.body.empty());
+  if (follows_bypassed && !move_bypassed_to_inbox()) return false;
   if (mid == Mid::Data) return on_data(frame);
   // A shared link can always take these, so that a closed stream is freed at once.
   const bool free = carrier_->shared() && (mid == Mid::DisConn || wire::is_notice(mid));
@@ -242,16 +252,21 @@ bool Stream::on_frame(const wire::Frame& frame) {
 
 bool Stream::on_data(const wire::Frame& frame) {
   const std::size_t size = frame.body.size();
-  const auto cost = static_cast<std::uint32_t>(std::max<std::size_t>(1, (size + unit_ - 1) / unit_));
-  if (size > 0 && (peer_finished_ || pulling_)) return false;
-  if (!credits_.accept(frame.header, size > 0 ? Kind::Payload : Kind::Update, cost)) return false;
+  if (!(size > 0 ? accept_payload(frame.header, size) : credits_.accept(frame.header, Kind::Update, 1)))
+    return false;
+  if (size > 0 && !released_) inbox_.borrow(hub_.inboxes, frame.body);
+  after_data(frame.header, size);
+  return true;
+}
+
+bool Stream::accept_payload(const wire::Header& header, std::size_t size) {
+  return !peer_finished_ && !pulling_ && credits_.accept(header, Kind::Payload, cost_of(size));
+}
+
+void Stream::after_data(const wire::Header& header, std::size_t size) {
   if (size > 0) {
-    if (released_) {
-      abort();  // Nobody will read this, and the writer should know.
-      return true;
-    }
-    inbox_.borrow(hub_.inboxes, frame.body);
-    peer_starved_ |= (frame.header.flags & wire::kFlagStarved) != 0;
+    if (released_) return abort();  // Nobody will read this, and the writer should know.
+    peer_starved_ |= (header.flags & wire::kFlagStarved) != 0;
     notify(kReadable);
   }
   if (wants_credit_ && credits_.for_payload() > 0) {
@@ -261,7 +276,6 @@ bool Stream::on_data(const wire::Frame& frame) {
   if (size == 0 || wants_credit_ || shut_down_ != finished_ || must_ack_resize_ ||
       credits_.should_grant(room()))
     send_later();
-  return true;
 }
 
 void Stream::send_later() { carrier_->mark_dirty(*this); }
@@ -293,6 +307,7 @@ bool Stream::send_due() {
     if (!carrier_->send_open(*this)) return false;
     must_open_ = false;
   }
+  if (bypass_ && !send_bypass_notice()) return false;
   if (must_ack_resize_ && credits_.can_send_control()) {
     const wire::U32 unchanged = unit_ + static_cast<std::uint32_t>(sizeof(wire::Header));
     if (!send_control(Mid::ChRcvBufAck, Kind::Control, wire::bytes_of(unchanged))) return false;

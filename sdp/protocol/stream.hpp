@@ -7,6 +7,7 @@
 
 #include "sdp/base/address.hpp"
 #include "sdp/base/list.hpp"
+#include "sdp/protocol/bypass.hpp"
 #include "sdp/protocol/carrier.hpp"
 #include "sdp/protocol/credits.hpp"
 #include "sdp/protocol/inbox.hpp"
@@ -44,13 +45,15 @@ class Stream : Pinned {
   [[nodiscard]] int error() const { return error_; }
   // The peer said DisConn: after the unread bytes comes a clean end.
   [[nodiscard]] bool peer_finished() const { return peer_finished_; }
-  [[nodiscard]] std::size_t unread() const { return inbox_.size(); }
+  [[nodiscard]] std::size_t unread() const { return inbox_.size() + (bypass_ ? bypass_->unread : 0); }
 
   // The pieces last until the engine next runs.
   std::size_t peek(std::span<iovec> pieces) const;
   std::size_t copy(std::size_t skip, Buffer into) const;
   void consume(std::size_t count);
   std::size_t read(Buffer into);
+  // With Settings::takes_bypass, only read() sees every unread byte. Call this before the other three.
+  void gather_bypassed();
 
   // Sends what fits of `pieces`, less their first `skip` bytes.
   std::size_t write(Pieces pieces, std::size_t skip = 0);
@@ -61,6 +64,18 @@ class Stream : Pinned {
   // advert ends, which makes the stream writable again, they must not change; `owner` is kept that long.
   std::shared_ptr<Advert> advertise(Bytes bytes, std::shared_ptr<const void> owner = {});
   [[nodiscard]] bool would_advertise(std::size_t size) const;
+
+  // A server's side of a bypass. The observer hears of each change of phase.
+  [[nodiscard]] bool may_offer_bypass() const;
+  // The client gets its own copy of `descriptor`. False if it could not be sent now.
+  bool offer_bypass(int descriptor);
+  [[nodiscard]] Bypass::Phase bypass_phase() const { return bypass_ ? bypass_->phase : Bypass::Phase::None; }
+  // Like reserve() and commit(), for an open one. The bytes must be there by the commit.
+  std::size_t reserve_bypass(std::size_t wanted);
+  void commit_bypass(std::uint64_t offset, std::size_t count);
+  // Its phase is None again once the client has all that was announced.
+  void withdraw_bypass();
+
   void shutdown();
   void abort();
   // Aborts a stream just accepted, so that its client sees ECONNREFUSED.
@@ -88,6 +103,8 @@ class Stream : Pinned {
   void detach(int error);
   // False on the peer's mistake.
   [[nodiscard]] bool on_frame(const wire::Frame& frame);
+  // The same, for a bypass. `source` came with an offer, if the process had room for it.
+  [[nodiscard]] bool on_bypass_frame(const wire::Frame& frame, std::unique_ptr<BypassSource> source);
   // Sends the messages that are due. False if the link had no room for one.
   [[nodiscard]] bool send_due();
   // A message that spends a control credit.
@@ -131,6 +148,22 @@ class Stream : Pinned {
   ~Stream();
 
   [[nodiscard]] bool on_data(const wire::Frame& frame);
+  // Spends the peer's credits on `size` bytes. False on its mistake.
+  [[nodiscard]] bool accept_payload(const wire::Header& header, std::size_t size);
+  void after_data(const wire::Header& header, std::size_t size);
+  void on_read(std::size_t count);
+  [[nodiscard]] std::uint32_t cost_of(std::size_t bytes) const {
+    return static_cast<std::uint32_t>((bytes + unit_ - 1) / unit_);
+  }
+
+  [[nodiscard]] bool on_bypass_answer(wire::Mid mid);
+  [[nodiscard]] bool on_bypass_data(const wire::Frame& frame);
+  std::size_t read_bypassed(Buffer into);
+  // False if the descriptor failed, and some are lost.
+  [[nodiscard]] bool move_bypassed_to_inbox();
+  void drop_bypass();
+  [[nodiscard]] bool send_bypass_notice();
+
   // Whether payload may follow now. If not, the observer will hear when.
   [[nodiscard]] bool may_write();
   [[nodiscard]] bool send_control(wire::Mid mid, Credits::Kind kind, Bytes body = {});
@@ -146,6 +179,7 @@ class Stream : Pinned {
   StreamCarrier* carrier_ = nullptr;
   Observer* observer_ = nullptr;
   Inbox inbox_;
+  std::unique_ptr<Bypass> bypass_;
   Credits credits_;
   std::uint32_t id_ = 0;
   std::uint32_t unit_ = 1;  // The payload that one credit buys.
@@ -160,6 +194,7 @@ class Stream : Pinned {
   bool must_ack_resize_ : 1 = false;
   bool advertising_ : 1 = false;
   bool advert_declined_ : 1 = false;  // Its reader is slow or short of memory, so it gets no more.
+  bool bypass_declined_ : 1 = false;
   bool pulling_ : 1 = false;
   bool shut_down_ : 1 = false;
   bool finished_ : 1 = false;

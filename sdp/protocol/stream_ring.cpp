@@ -10,7 +10,7 @@ std::size_t Stream::ring_bytes(std::uint32_t depth, std::uint32_t buffer_bytes) 
   return (std::size_t{depth - Credits::kReserved} * buffer_bytes) + (2 * ChunkPool::kChunkBytes);
 }
 
-std::uint32_t Stream::ring_used() const { return static_cast<std::uint32_t>((unread() + unit_ - 1) / unit_); }
+std::uint32_t Stream::ring_used() const { return cost_of(unread()); }
 
 std::uint32_t Stream::room() const {
   const std::uint32_t free = depth_ - std::min<std::uint32_t>(depth_, ring_used());

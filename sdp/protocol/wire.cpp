@@ -8,6 +8,7 @@ constexpr std::uint16_t kExtensionMagic = 0x534C;  // "SL"
 constexpr std::uint8_t kExtensionVersion = 1;
 constexpr std::uint8_t kFeaturePulls = 0x01;
 constexpr std::uint8_t kFeatureEmptySends = 0x02;
+constexpr std::uint8_t kFeatureBypass = 0x04;
 
 struct Common {
   Header header;
@@ -72,7 +73,8 @@ GreetingBytes encode_greeting(Mid mid, const Greeting& greeting) {
                 greeting.buffer_bytes});
   if (hello) append(HelloTail{greeting.buffer_bytes, greeting.port, 0});
   const auto features = static_cast<std::uint8_t>((greeting.pulls ? kFeaturePulls : 0) |
-                                                  (greeting.empty_sends ? kFeatureEmptySends : 0));
+                                                  (greeting.empty_sends ? kFeatureEmptySends : 0) |
+                                                  (greeting.bypass ? kFeatureBypass : 0));
   append(Extension{kExtensionMagic, greeting.shared ? kExtensionVersion : std::uint8_t{0}, features,
                    greeting.link_ring, greeting.links_max, greeting.seed, greeting.allowance});
   return out;
@@ -95,6 +97,7 @@ std::optional<Greeting> decode_greeting(Mid mid, Bytes bytes) {
     greeting.shared = extension->version >= kExtensionVersion;
     greeting.pulls = (extension->features & kFeaturePulls) != 0;
     greeting.empty_sends = (extension->features & kFeatureEmptySends) != 0;
+    greeting.bypass = (extension->features & kFeatureBypass) != 0;
     greeting.link_ring = extension->link_ring;
     greeting.links_max = extension->links_max;
     greeting.seed = extension->seed;

@@ -29,6 +29,11 @@ enum class Mid : std::uint8_t {
   Open = 0x40,  // Shared links only, like the next two.
   Allow = 0x41,
   Refuse = 0x42,
+  BypassOffer = 0x43,  // These five only on a link whose greetings agreed to them. See bypass.hpp.
+  BypassTaken = 0x44,
+  BypassData = 0x45,
+  BypassWithdraw = 0x46,
+  BypassDropped = 0x47,
   SrcAvail = 0xFE,
   Data = 0xFF,
 };
@@ -37,6 +42,8 @@ enum class Mid : std::uint8_t {
 constexpr bool is_notice(Mid mid) {
   return mid == Mid::SendSm || mid == Mid::RdmaRdCompl || mid == Mid::SrcAvailCancel;
 }
+
+constexpr bool is_bypass(Mid mid) { return mid >= Mid::BypassOffer && mid <= Mid::BypassDropped; }
 
 // This message took the sender's last payload credit: the cue for the receiver's ring to grow.
 inline constexpr std::uint8_t kFlagStarved = 0x80;
@@ -58,6 +65,12 @@ struct SrcAvail {
   U64 address;
 };
 static_assert(sizeof(SrcAvail) == 16);
+
+struct BypassData {
+  U32 length;
+  U64 offset;  // In a file; or in all that a socket has carried.
+};
+static_assert(sizeof(BypassData) == 12);
 
 // On a shared link, each message follows the number of its stream.
 inline constexpr std::size_t kStreamIdBytes = sizeof(U32);
@@ -104,6 +117,7 @@ struct Greeting {
 
   bool pulls = false;        // Reads what SrcAvail advertises.
   bool empty_sends = false;  // iWARP: says by sends of no bytes what it cannot say by immediate data.
+  bool bypass = false;       // Local: a client reads payload from descriptors that the server passes.
 
   bool operator==(const Greeting&) const = default;
 };

@@ -19,6 +19,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (input.ConsumeBool() && !pair.accepted.empty()) pair.accepted.pop_back();
     if (input.ConsumeBool()) test::write(*own, "reply");
     if (input.ConsumeBool()) own->advertise("in place");
+    if (input.ConsumeBool() && !pair.accepted.empty()) pair.accepted.back()->offer_bypass(0);
+    if (std::array<char, 100> some{}; input.ConsumeBool()) own->read(some);
     for (const StreamPtr& stream : pair.accepted)
       SDP_INVARIANT(stream->ring_used() <= stream->ring_depth() + Pulls::kBatch);
   }

@@ -26,7 +26,8 @@ TEST(Greeting, SurvivesEncodingAndPadding) {
                                .shared = shared,
                                .seed = seed,
                                .pulls = pulls,
-                               .empty_sends = empty_sends};
+                               .empty_sends = empty_sends,
+                               .bypass = *rc::gen::arbitrary<bool>()};
     const auto encoded = wire::encode_greeting(wire::Mid::Hello, hello);
     RC_ASSERT(wire::decode_greeting(wire::Mid::Hello, {encoded.data.data(), encoded.data.size()}) == hello);
     RC_ASSERT(!wire::decode_greeting(wire::Mid::HelloAck, encoded.bytes()));

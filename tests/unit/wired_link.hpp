@@ -9,6 +9,21 @@
 
 namespace sdp::test {
 
+// What every passed descriptor holds, up to `size`.
+class PatternSource final : public BypassSource {
+ public:
+  explicit PatternSource(const std::uint64_t& size) : size_(size) {}
+  static char at(std::uint64_t offset) { return static_cast<char>((offset * 37) + (offset >> 8)); }
+
+  bool read(std::uint64_t offset, Buffer into) override {
+    for (char& byte : into) byte = at(offset++);
+    return offset <= size_;
+  }
+
+ private:
+  const std::uint64_t& size_;
+};
+
 class WiredLink final : public Link {
  public:
   WiredLink(Hub& hub, bool client, std::size_t messages_max)
@@ -17,7 +32,7 @@ class WiredLink final : public Link {
   static void join(WiredLink& client, WiredLink& server, std::uint32_t first_sequence) {
     auto hello = client.greeting(nullptr);
     auto ack = server.greeting(&hello);
-    hello.pulls = ack.pulls = true;
+    hello.pulls = ack.pulls = hello.bypass = ack.bypass = true;
     client.agree(hello, ack);
     server.agree(ack, hello);
     client.terms_.first_sequence = server.terms_.first_sequence = first_sequence;
@@ -71,6 +86,8 @@ class WiredLink final : public Link {
 
   std::deque<std::string> wire;
   int reads_denied = 0;
+  bool loses_descriptors = false;
+  std::uint64_t passed_size = UINT64_MAX;
 
  private:
   Buffer reserve(std::size_t /*least*/, std::size_t most, bool /*bulk*/) override {
@@ -89,6 +106,10 @@ class WiredLink final : public Link {
     SDP_INVARIANT(!read_);
     read_ = from;
     return from.length;
+  }
+  bool pass(int /*descriptor*/) override { return true; }
+  std::unique_ptr<BypassSource> take_passed() override {
+    return loses_descriptors ? nullptr : std::make_unique<PatternSource>(passed_size);
   }
   void disconnect(bool /*orderly*/) override {}
   [[nodiscard]] std::size_t fabric_memory_bytes() const override { return 0; }
