@@ -54,6 +54,12 @@ std::size_t StoredBody::read(Buffer into) {
   return count;
 }
 
+std::size_t StoredBody::read_pieces(Pieces into) {
+  const std::size_t count = in_file().count >= sdp::total_size(into) ? view_.file->read(position_, into) : 0;
+  advance(count);
+  return count > 0 ? count : BodySource::read_pieces(into);
+}
+
 void StoredBody::advance(std::size_t count) {
   if (count == 0) return;
   (body_.file() != nullptr ? served_.from_disk : served_.from_memory) += count;

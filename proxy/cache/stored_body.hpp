@@ -44,6 +44,7 @@ class StoredBody final : public BodySource {
 
   bool has_input() override;
   std::size_t read(Buffer into) override;
+  std::size_t read_pieces(Pieces into) override;
   bool done() override { return position_ == end_ || view().kind == View::End; }
   const char* problem() override {
     return failed_ || view().kind == View::Lost ? "the fetch of the body failed" : nullptr;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -112,6 +113,11 @@ std::size_t File::cached_bytes(std::uint64_t offset, std::size_t count) const {
 
 std::size_t File::read(std::uint64_t offset, Buffer into) const {
   return std::max<ssize_t>(pread(file_.get(), into.data(), into.size(), static_cast<off_t>(offset)), 0);
+}
+
+std::size_t File::read(std::uint64_t offset, Pieces into) const {
+  return std::max<ssize_t>(
+      preadv(file_.get(), into.data(), static_cast<int>(into.size()), static_cast<off_t>(offset)), 0);
 }
 
 }  // namespace proxy::disk

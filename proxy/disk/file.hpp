@@ -38,6 +38,7 @@ class File : Pinned {
   [[nodiscard]] std::size_t cached_bytes(std::uint64_t offset, std::size_t count) const;
   // 0 if the file has been cut or has failed.
   [[nodiscard]] std::size_t read(std::uint64_t offset, Buffer into) const;
+  [[nodiscard]] std::size_t read(std::uint64_t offset, Pieces into) const;
   [[nodiscard]] int descriptor() const { return file_.get(); }
 
  private:

@@ -33,6 +33,8 @@ class Channel : Pinned {
   virtual Bytes peek(std::size_t most) = 0;
   virtual void consume(std::size_t count) = 0;
   virtual std::size_t read(Buffer into) = 0;
+  // Fills them in order. This one fills only the first.
+  virtual std::size_t read_pieces(Pieces into) { return read(sdp::buffer_of(into.front())); }
   // Whether a read could bring anything: bytes, the end or an error. If not, watches for that.
   virtual bool has_input() = 0;
   // The peer will send no more, though some input may be unread. If not, watches for that.
@@ -66,9 +68,9 @@ class Channel : Pinned {
 
   // Its buffers, both ways, are in our own memory.
   [[nodiscard]] virtual bool shows_buffers() const { return false; }
-  // Room in the very buffer that will be sent; empty if there is none. commit() must come next.
-  virtual Buffer reserve(std::size_t /*wanted*/) { return {}; }
-  virtual void commit(std::size_t /*count*/) {}
+  // Room in the very buffers that will be sent: some of `pieces`, or none. commit() must come next.
+  virtual Pieces reserve(std::size_t /*wanted*/, std::span<iovec> /*pieces*/) { return {}; }
+  virtual void commit(Pieces /*reserved*/, std::size_t /*count*/) {}
   // Like peek(), for all the input at once. Returns the number of pieces.
   virtual std::size_t peek_all(std::span<iovec> /*pieces*/) { return 0; }
 

@@ -15,9 +15,10 @@ std::size_t SdpChannel::splice_from(const Pipe& pipe, std::size_t count) {
     return count;
   }
   // The bypass has gone since the pipe was filled.
-  const Buffer room = reserve(count);
+  const Buffer room = stream_->reserve(count);
   count = room.empty() ? 0 : std::max<ssize_t>(::read(pipe.read_end.get(), room.data(), room.size()), 0);
-  commit(count);
+  stream_->commit(count);
+  bytes_out += count;
   return count;
 }
 

@@ -45,10 +45,12 @@ class SdpChannel final : public Channel, sdp::Stream::Observer {
   void abort() override { stream_->abort(); }
 
   [[nodiscard]] bool shows_buffers() const override { return true; }
-  Buffer reserve(std::size_t wanted) override { return stream_->reserve(wanted); }
-  void commit(std::size_t count) override {
+  Pieces reserve(std::size_t wanted, std::span<iovec> pieces) override {
+    return stream_->reserve_pieces(wanted, pieces);
+  }
+  void commit(Pieces reserved, std::size_t count) override {
     bytes_out += count;
-    stream_->commit(count);
+    stream_->commit_pieces(reserved, count);
   }
   std::size_t peek_all(std::span<iovec> pieces) override { return stream_->peek(pieces); }
   [[nodiscard]] bool would_lend(std::size_t size) const override { return stream_->would_advertise(size); }

@@ -101,9 +101,13 @@ std::size_t TcpChannel::after_read(ssize_t result) {
 
 std::size_t TcpChannel::receive(Buffer into) {
   if (!has_input() || ended_) return 0;
-  const std::size_t count = after_read(recv(socket_.get(), into.data(), into.size(), 0));
+  return after_receive(recv(socket_.get(), into.data(), into.size(), 0), into.size());
+}
+
+std::size_t TcpChannel::after_receive(ssize_t result, std::size_t wanted) {
+  const std::size_t count = after_read(result);
   // A short read emptied the socket, and whatever comes next brings an event.
-  if (count < into.size() && !hung_up_) {
+  if (count < wanted && !hung_up_) {
     readable_ = false;
     hear_input(true);
   }
@@ -128,6 +132,15 @@ std::size_t TcpChannel::read(Buffer into) {
   std::size_t count = unread_.copy(0, into);
   unread_.consume(loop_.engine().chunks(), count);
   if (count < into.size()) count += receive(into.subspan(count));
+  bytes_in += count;
+  return count;
+}
+
+std::size_t TcpChannel::read_pieces(Pieces into) {
+  if (into.size() == 1 || !unread_.empty()) return read(sdp::buffer_of(into.front()));
+  if (!has_input() || ended_) return 0;
+  msghdr message{.msg_iov = const_cast<iovec*>(into.data()), .msg_iovlen = into.size()};
+  const std::size_t count = after_receive(recvmsg(socket_.get(), &message, 0), sdp::total_size(into));
   bytes_in += count;
   return count;
 }

@@ -20,6 +20,7 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   Bytes peek(std::size_t most) override;
   void consume(std::size_t count) override;
   std::size_t read(Buffer into) override;
+  std::size_t read_pieces(Pieces into) override;
   bool has_input() override;
   bool peer_finished() override;
   [[nodiscard]] bool at_end() const override { return ended_ && unread_.empty() && error_ == 0; }
@@ -50,6 +51,7 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   void watch();
   void hear_input(bool wanted);
   std::size_t receive(Buffer into);
+  std::size_t after_receive(ssize_t result, std::size_t wanted);
   std::size_t after_read(ssize_t result);
   std::size_t after_write(ssize_t result);
 

@@ -15,6 +15,16 @@ class BodySource : Pinned {
   virtual bool has_input() = 0;
   // Copies what has arrived into `into`, and returns how much.
   virtual std::size_t read(Buffer into) = 0;
+  // The same, into several buffers in turn.
+  virtual std::size_t read_pieces(Pieces into) {
+    std::size_t total = 0;
+    for (const iovec& piece : into) {
+      const std::size_t count = read(sdp::buffer_of(piece));
+      total += count;
+      if (count < piece.iov_len) break;
+    }
+    return total;
+  }
   virtual bool done() = 0;
   // Why the body will never be whole; null if it still may.
   virtual const char* problem() = 0;

@@ -33,6 +33,13 @@ const char* BodyReader::problem() {
   return from_->read_failed() ? "the connection broke before the body ended" : nullptr;
 }
 
+std::size_t BodyReader::read_pieces(Pieces into) {
+  if (kind_ == Framing::Chunked || done()) return BodySource::read_pieces(into);
+  const std::size_t count = from_->read_pieces(into);
+  advance(count);
+  return count;
+}
+
 std::size_t BodyReader::read(Buffer into) {
   if (done()) return 0;
   if (kind_ != Framing::Chunked) {

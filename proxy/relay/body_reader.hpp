@@ -19,6 +19,8 @@ class BodyReader : public BodySource {
 
   bool has_input() final { return from_->has_input(); }
   std::size_t read(Buffer into) final;
+  // They must not be larger than limit().
+  std::size_t read_pieces(Pieces into) final;
   bool done() final;
   const char* problem() final;
   [[nodiscard]] Bytes trailers() const final { return chunks_.trailers(); }

@@ -121,8 +121,9 @@ bool BodyWriter::pass_file(BodySource& source) {
 }
 
 void BodyWriter::read_into_send_buffer(BodySource& source) {
-  const Buffer room = to_.reserve(source.limit(kTurnBytes));
-  to_.commit(room.empty() ? 0 : source.read(room));
+  std::array<iovec, 32> pieces;
+  const Pieces room = to_.reserve(source.limit(kTurnBytes), pieces);
+  to_.commit(room, room.empty() ? 0 : source.read_pieces(room));
 }
 
 void BodyWriter::write_from_receive_buffers(BodySource& source, Channel& from) {

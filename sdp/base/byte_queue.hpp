@@ -16,6 +16,7 @@ using Buffer = std::span<char>;
 using Pieces = std::span<const iovec>;
 
 inline iovec piece(Bytes bytes) { return {const_cast<char*>(bytes.data()), bytes.size()}; }
+inline Buffer buffer_of(const iovec& piece) { return {static_cast<char*>(piece.iov_base), piece.iov_len}; }
 inline Bytes bytes_of(const iovec& piece) {
   return {static_cast<const char*>(piece.iov_base), piece.iov_len};
 }

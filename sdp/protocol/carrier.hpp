@@ -42,6 +42,10 @@ class StreamCarrier : Pinned {
   // Room for a frame's body; null if there is none. A stream that gets no room for payload is notified of
   // some.
   virtual Buffer reserve_payload(Stream& stream, std::size_t wanted) = 0;
+  // Straight after that: room for the body of one more frame, in a message of its own. Null if there is none.
+  virtual Buffer reserve_spare_payload() = 0;
+  // The oldest spare becomes the frame to commit next; or, if not `used`, all of them are given up.
+  virtual void take_spare_payload(bool used) = 0;
   virtual Buffer reserve_control(std::size_t body_bytes) = 0;
   virtual void commit_frame(std::uint32_t stream, wire::Header header, std::size_t body_bytes) = 0;
   // Tells the server of a new stream. False if there was no room.

@@ -184,6 +184,20 @@ Buffer Link::reserve_payload(Stream& stream, std::size_t wanted) {
   return room.subspan(prefix);
 }
 
+Buffer Link::reserve_spare_payload() {
+  // Those in line come first.
+  const Buffer room = lines_[1].streams.empty() ? reserve_spare() : Buffer{};
+  return room.empty() ? room : room.subspan(prefix_bytes());
+}
+
+void Link::take_spare_payload(bool used) {
+  if (used) {
+    frame_ = use_spare().data();
+  } else {
+    drop_spares();
+  }
+}
+
 Buffer Link::reserve_control(std::size_t body_bytes) {
   const std::size_t size = prefix_bytes() + body_bytes;
   const Buffer room = is_open() ? reserve(size, size, false) : Buffer{};

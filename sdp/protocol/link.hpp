@@ -90,6 +90,11 @@ class Link : ZeroCopyCarrier {
   // A bulk request must leave some room for small ones. When room returns, the fabric calls on_room().
   virtual Buffer reserve(std::size_t least, std::size_t most, bool bulk) = 0;
   virtual void commit(std::size_t count) = 0;
+  // For a fabric whose messages are small: a whole empty one, for bulk, to follow the room last reserved.
+  virtual Buffer reserve_spare() { return {}; }
+  // Puts the oldest spare in the place of that room, and returns it.
+  virtual Buffer use_spare() { return {}; }
+  virtual void drop_spares() {}
   // Sends all that was committed.
   virtual void transmit() = 0;
   // Starts the teardown. What was committed should still arrive if `orderly`.
@@ -142,6 +147,8 @@ class Link : ZeroCopyCarrier {
   }
   Link& link() final { return *this; }
   Buffer reserve_payload(Stream& stream, std::size_t wanted) final;
+  Buffer reserve_spare_payload() final;
+  void take_spare_payload(bool used) final;
   Buffer reserve_control(std::size_t body_bytes) final;
   void commit_frame(std::uint32_t stream, wire::Header header, std::size_t body_bytes) final;
   bool send_open(Stream& stream) final;

@@ -188,6 +188,29 @@ void Stream::commit(std::size_t count) {
   carrier_->commit_frame(id_, header, count);
 }
 
+Pieces Stream::reserve_pieces(std::size_t wanted, std::span<iovec> pieces) {
+  std::size_t count = 0;
+  std::uint32_t cost = 0;
+  for (Buffer room = reserve(wanted); !room.empty(); room = carrier_->reserve_spare_payload()) {
+    const std::size_t size = std::min(room.size(), wanted);
+    pieces[count++] = {room.data(), size};
+    wanted -= size;
+    cost += cost_of(size);
+    if (wanted == 0 || count == pieces.size() || cost >= credits_.for_payload()) break;
+  }
+  return pieces.first(count);
+}
+
+void Stream::commit_pieces(Pieces reserved, std::size_t count) {
+  for (std::size_t index = 0; count > 0; ++index) {
+    if (index > 0) carrier_->take_spare_payload(true);
+    const std::size_t size = std::min(count, reserved[index].iov_len);
+    commit(size);
+    count -= size;
+  }
+  if (reserved.size() > 1) carrier_->take_spare_payload(false);
+}
+
 std::size_t Stream::write(Pieces pieces, std::size_t skip) {
   const std::size_t total = total_size(pieces) - skip;
   std::size_t written = 0;

@@ -60,6 +60,10 @@ class Stream : Pinned {
   // Room in the very buffer that will be sent; empty if there is none. commit() must come next.
   Buffer reserve(std::size_t wanted);
   void commit(std::size_t count);
+  // The same with as many buffers as the link can give, for one readv(). Returns those of `pieces` that it
+  // set.
+  Pieces reserve_pieces(std::size_t wanted, std::span<iovec> pieces);
+  void commit_pieces(Pieces reserved, std::size_t count);
   // Invites the peer to read the first of `bytes` in place. Null if they should be written instead. Until the
   // advert ends, which makes the stream writable again, they must not change; `owner` is kept that long.
   std::shared_ptr<Advert> advertise(Bytes bytes, std::shared_ptr<const void> owner = {});

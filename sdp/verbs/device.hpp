@@ -26,6 +26,8 @@ class Device : Pinned {
   [[nodiscard]] bool reports_last_receive() const { return reports_last_receive_; }
   [[nodiscard]] ibv_pd* domain() const { return domain_.get(); }
   [[nodiscard]] bool can_expose() const { return can_expose_; }
+  // RDMA reads that one link may have under way, in each direction.
+  [[nodiscard]] std::uint8_t reads_at_once() const { return reads_at_once_; }
   Pool& pool() { return pool_; }
   // The block returns to the pool once the hub has settled.
   void lend(Block& block) { block.next = std::exchange(lent_, &block); }
@@ -103,6 +105,7 @@ class Device : Pinned {
   std::uint32_t inline_bytes_max_ = UINT32_MAX;
   TimePoint unused_since_;
   TimePoint register_again_ = kNever;
+  std::uint8_t reads_at_once_ = 1;
   bool armed_ = false;
   bool lost_ = false;
   bool software_ = false;

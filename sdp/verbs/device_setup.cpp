@@ -83,6 +83,9 @@ Device::~Device() {
 bool Device::start() {
   ibv_device_attr attributes{};
   if (!domain_ || ibv_query_device(context_.get(), &attributes) != 0) return false;
+  constexpr int kReadsAtOnce = 8;
+  reads_at_once_ = static_cast<std::uint8_t>(
+      std::clamp(std::min(attributes.max_qp_rd_atom, attributes.max_qp_init_rd_atom), 1, kReadsAtOnce));
   software_ = attributes.vendor_id == kSoftRoceVendor;
   const ibv_fork_status forks = hub_.settings.may_fork ? ibv_is_fork_initialized() : IBV_FORK_UNNEEDED;
   if (forks == IBV_FORK_DISABLED) {

@@ -12,8 +12,12 @@ namespace {
 constexpr std::size_t kSendsAtOnce = 32;
 }  // namespace
 
+std::size_t VerbsLink::message_bytes_max() const {
+  return terms_.unit + sizeof(wire::Header) + (shared() ? wire::kStreamIdBytes : 0);
+}
+
 Buffer VerbsLink::reserve(std::size_t least, std::size_t most, bool bulk) {
-  const std::size_t capacity = terms_.unit + sizeof(wire::Header) + (shared() ? wire::kStreamIdBytes : 0);
+  const std::size_t capacity = message_bytes_max();
   if (first_unposted_ != nullptr && (shared() || newest_->length == 0) &&
       capacity - newest_->length >= least) {
     return {newest_->data + newest_->length, std::min(most, capacity - newest_->length)};
@@ -28,12 +32,38 @@ Buffer VerbsLink::reserve(std::size_t least, std::size_t most, bool bulk) {
     device_->starved.enqueue(*this);
     return {};
   }
-  (newest_ == nullptr ? oldest_ : newest_->next) = block;
-  newest_ = block;
-  if (first_unposted_ == nullptr) first_unposted_ = block;
-  ++unposted_;
+  append_unposted(*block);
   mark_dirty();  // Even if nothing is committed, the block must go back.
   return {block->data, std::min(most, capacity)};
+}
+
+void VerbsLink::append_unposted(Block& block) {
+  (newest_ == nullptr ? oldest_ : newest_->next) = &block;
+  newest_ = &block;
+  if (first_unposted_ == nullptr) first_unposted_ = &block;
+  ++unposted_;
+}
+
+Buffer VerbsLink::reserve_spare() {
+  Block** tail = &spares_;
+  std::uint32_t taken = outstanding();
+  for (; *tail != nullptr; tail = &(*tail)->next) ++taken;
+  *tail = taken < (shared() ? send_slots() / 2 : send_slots()) ? take_block() : nullptr;
+  return *tail == nullptr ? Buffer{} : Buffer((*tail)->data, message_bytes_max());
+}
+
+Buffer VerbsLink::use_spare() {
+  Block& block = *spares_;
+  spares_ = std::exchange(block.next, nullptr);
+  append_unposted(block);
+  return {block.data, message_bytes_max()};
+}
+
+void VerbsLink::drop_spares() {
+  while (spares_ != nullptr) {
+    device_->pool().give(*std::exchange(spares_, spares_->next));
+    device_->return_completions(1);
+  }
 }
 
 Block* VerbsLink::take_block() {

@@ -51,6 +51,9 @@ class VerbsLink final : public Link {
 
   Buffer reserve(std::size_t least, std::size_t most, bool bulk) override;
   void commit(std::size_t count) override;
+  Buffer reserve_spare() override;
+  Buffer use_spare() override;
+  void drop_spares() override;
   void transmit() override;
   Window expose(Bytes bytes) override;
   std::uint32_t pull(const wire::SrcAvail& from) override;
@@ -90,6 +93,8 @@ class VerbsLink final : public Link {
   void post(ibv_send_wr& first, std::uint32_t count);
   // With its completion entry. Null if either is short.
   Block* take_block();
+  void append_unposted(Block& block);
+  [[nodiscard]] std::size_t message_bytes_max() const;
   void free_blocks(std::uint32_t through_sequence);
   void finish_reads();
   static std::uint64_t id_of(std::uint32_t sequence) { return std::uint64_t{sequence} << 1 | kSendTag; }
@@ -109,6 +114,7 @@ class VerbsLink final : public Link {
   Block* oldest_ = nullptr;
   Block* first_unposted_ = nullptr;
   Block* newest_ = nullptr;
+  Block* spares_ = nullptr;   // Oldest first. There are none between two writes.
   Block* reading_ = nullptr;  // A batch of RDMA reads. The first has the sequence of the last.
   TimePoint deadline_;        // Of the present phase, once closed.
   Liveness liveness_;
@@ -126,6 +132,9 @@ class VerbsLink final : public Link {
   std::uint16_t credits_in_empty_send_ = 0;
   std::uint16_t iwarp_port_ = 0;  // Client side, once known.
   std::uint8_t dials_ = 0;
+  // RDMA reads that may be under way at once: ours, and the peer's.
+  std::uint8_t reads_out_ = 1;
+  std::uint8_t reads_in_ = 1;
   bool iwarp_ = false;
   bool empty_sends_ = false;  // Both greetings offered them.
   bool handshaking_ = false;  // The connection manager has yet to say how connect or accept went.

@@ -83,6 +83,7 @@ std::optional<Refusal> VerbsLink::build() {
   pair_ = device->create_queue_pair(*this, capacity);
   if (!pair_) return errno == ENOMEM ? Refusal::LockedMemory : Refusal::Device;
   device_ = device;
+  reads_out_ = reads_in_ = iwarp_ ? 1 : device->reads_at_once();
   send_depth_ = capacity.max_send_wr;
   inline_bytes_ = capacity.max_inline_data;
   if (!move_to(IBV_QPS_INIT)) return Refusal::Device;
@@ -112,6 +113,13 @@ bool VerbsLink::move_to(ibv_qp_state state) {
   ibv_qp_attr attributes{.qp_state = state};
   int mask = 0;
   if (rdma_init_qp_attr(id_.get(), &attributes, &mask) != 0) return false;
+  // The connection manager gives what the peer asked for, which may be more than our device has. A client
+  // keeps all that it offered, because a server of release 0.1.0 answers 1 and may use more.
+  if (state == IBV_QPS_RTR && !iwarp_ && !is_client())
+    reads_in_ = std::min(reads_in_, attributes.max_dest_rd_atomic);
+  if (state == IBV_QPS_RTS && !iwarp_) reads_out_ = std::min(reads_out_, attributes.max_rd_atomic);
+  attributes.max_dest_rd_atomic = reads_in_;
+  attributes.max_rd_atomic = reads_out_;
   attributes.min_rnr_timer = device_->retry_timer();
   // A server's path is a copy of the client's, so its own settings go in here.
   const Settings& settings = hub_.settings;
@@ -125,8 +133,8 @@ bool VerbsLink::move_to(ibv_qp_state state) {
 rdma_conn_param VerbsLink::parameters(const wire::GreetingBytes& greeting) const {
   return {.private_data = greeting.data.data(),
           .private_data_len = greeting.size,
-          .responder_resources = 1,
-          .initiator_depth = 1,
+          .responder_resources = reads_in_,
+          .initiator_depth = reads_out_,
           .retry_count = kRetries,
           .rnr_retry_count = kRetryForEver,
           .srq = device_->has_shared_queue() ? std::uint8_t{1} : std::uint8_t{0},
@@ -275,7 +283,7 @@ std::string VerbsLink::describe() const {
   ibv_qp_attr attributes{};
   ibv_qp_init_attr initial{};
   ibv_port_attr port{};
-  ibv_query_qp(pair_.get(), &attributes, IBV_QP_DEST_QPN | IBV_QP_AV, &initial);
+  ibv_query_qp(pair_.get(), &attributes, IBV_QP_DEST_QPN | IBV_QP_AV | IBV_QP_MAX_QP_RD_ATOMIC, &initial);
   ibv_query_port(device_->context(), id_->port_num, &port);
   const auto& gids = id_->route.addr.addr.ibaddr;
   const bool infiniband = port.link_layer == IBV_LINK_LAYER_INFINIBAND;
@@ -285,7 +293,8 @@ std::string VerbsLink::describe() const {
   };
   return std::string(device_->hardware()->name) + " port " + std::to_string(id_->port_num) + " " +
          end(port.lid, gids.sgid, pair_->qp_num) + ", to " +
-         end(attributes.ah_attr.dlid, gids.dgid, attributes.dest_qp_num);
+         end(attributes.ah_attr.dlid, gids.dgid, attributes.dest_qp_num) + ", read depth " +
+         std::to_string(attributes.max_rd_atomic);
 }
 
 }  // namespace sdp::verbs

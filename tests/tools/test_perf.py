@@ -21,6 +21,7 @@ def test_each_mode_and_each_failure():
         assert 0 < row["best_us"] <= row["typical_us"] <= row["p99_us"] <= row["worst_us"]
         assert sum(bucket["count"] for bucket in row["histogram"]) == 300
         assert all(report[end].startswith(TRANSPORT) and (" QP " in report[end]) == (TRANSPORT == "verbs") for end in ["client", "server"])
+        assert TRANSPORT != "verbs" or all(report[end].endswith("read depth 8") for end in ["client", "server"])
         table = run(PERF, "bw", HOST, *options, "-n", 20, "-s", "100,300000").stdout.splitlines()
         assert [line.split()[:2] for line in table[-2:]] == [["100", "20"], ["300000", "20"]]
         (row,) = json.loads(run(PERF, "bw", HOST, *options, "-n", 4, "-s", 300000, "-z", 65536, "--json").stdout)["results"]
