@@ -155,15 +155,18 @@ InquiryPtr DiskTier::purge(Bytes key) {
 
 void DiskTier::count_hit(disk::ObjectId id) {
   if (id == 0 || !disk.is_open()) return;
-  const std::scoped_lock lock(mutex_);
-  ++hits_[id];
+  auto& shard = hits_.of(id);
+  const std::scoped_lock lock(shard.mutex);
+  ++shard.table[id];
 }
 
 void DiskTier::record_hits(disk::Catalog& catalog) {
-  std::unique_lock lock(mutex_);
-  const std::vector<std::pair<disk::ObjectId, std::uint64_t>> hits(hits_.begin(), hits_.end());
-  hits_.clear();
-  lock.unlock();
+  std::vector<std::pair<disk::ObjectId, std::uint64_t>> hits;
+  for (auto& shard : hits_) {
+    const std::scoped_lock lock(shard.mutex);
+    hits.insert(hits.end(), shard.table.begin(), shard.table.end());
+    shard.table.clear();
+  }
   const auto now_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   for (const auto& [id, count] : hits) catalog.add_hits(id, count, now_ms);
 }

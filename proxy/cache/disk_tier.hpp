@@ -40,8 +40,8 @@ class DiskTier final : disk::Disk::Owner, Pinned {
   void remove(disk::ObjectId id);
   // Null if there is nothing to wait for.
   InquiryPtr purge(Bytes key);
-  void count_hit(disk::ObjectId id);
 
+  void count_hit(disk::ObjectId id);
   [[nodiscard]] bool would_take(std::uint64_t bytes, std::uint64_t length) const;
   void give_file(const std::shared_ptr<Body>& body, Bytes key, disk::ObjectId id = 0);
   // Null unless it is in memory and has a file.
@@ -69,9 +69,9 @@ class DiskTier final : disk::Disk::Owner, Pinned {
   std::mutex mutex_;  // Nothing is called, and no body destroyed, under it.
   boost::unordered_flat_map<disk::ObjectId, std::weak_ptr<Body>> live_;
   boost::unordered_flat_map<std::string, std::weak_ptr<Inquiry>, TextHash, std::equal_to<>> lookups_;
-  boost::unordered_flat_map<disk::ObjectId, std::uint64_t> hits_;
   std::deque<std::shared_ptr<disk::File>> idle_files_;
   std::atomic<std::size_t> unsaved_bytes_{0};
+  Shards<boost::unordered_flat_map<disk::ObjectId, std::uint64_t>> hits_;
 
  public:
   disk::Disk disk;

@@ -24,10 +24,7 @@ void Eviction::resize(Item& item, std::size_t bytes) {
 }
 
 void Eviction::on_hit(Item& item) {
-  if (item.is_protected) {
-    item.hit_lately = true;
-    return;
-  }
+  if (item.note_hit()) return;
   remove(item);
   item.is_protected = true;
   add(item);
@@ -38,7 +35,7 @@ std::size_t Eviction::take(Queue& queue, std::size_t bytes, const Need& need, st
   // Twice round at most: one that was hit lately is spared the first time.
   for (std::size_t visits = 2 * queue.count; visits > 0 && taken < bytes && !queue.items.empty(); --visits) {
     Item& item = *queue.items.dequeue();
-    if (std::exchange(item.hit_lately, false) || need.in_use(item)) {
+    if (item.hit_lately.exchange(false) || need.in_use(item)) {
       queue.items.push_back(item);
     } else {
       victims.push_back(&item);

@@ -5,6 +5,7 @@
 // hot.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <vector>
 
@@ -18,8 +19,15 @@ class Eviction : sdp::Pinned {
   struct Item {
     sdp::ListHook hook;
     std::size_t bytes = 0;
-    bool is_protected = false;
-    bool hit_lately = false;
+    std::atomic<bool> is_protected = false;
+    std::atomic<bool> hit_lately = false;
+
+    // The part of on_hit() that any thread may do at any time. False if the rest is needed.
+    bool note_hit() {
+      if (!is_protected) return false;
+      hit_lately.store(true, std::memory_order_relaxed);
+      return true;
+    }
   };
 
   struct Need {

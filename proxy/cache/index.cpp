@@ -38,13 +38,30 @@ Slot& Index::add(Bytes key, Charge charge) {
   slot->key = key;
   slot->charge = std::move(charge);
   const Bytes stored_key = slot->key;
-  return *slots_.emplace(stored_key, std::move(slot)).first->second;
+  const auto locked = lock(*slot);
+  ++size_;
+  return *shard_of(key).table.emplace(stored_key, std::move(slot)).first->second;
 }
 
-std::vector<Slot*> Index::with_prefix(Bytes prefix) const {
+Slot* Index::find(Bytes key) {
+  const Table& table = shard_of(key).table;
+  const auto found = table.find(key);
+  return found == table.end() ? nullptr : found->second.get();
+}
+
+void Index::erase(Slot& slot) {
+  Table& table = shard_of(slot.key).table;
+  const auto locked = lock(slot);
+  --size_;
+  table.erase(table.find(Bytes(slot.key)));
+}
+
+std::vector<Slot*> Index::with_prefix(Bytes prefix) {
   std::vector<Slot*> found;
-  for (const auto& [key, slot] : slots_) {
-    if (key.starts_with(prefix)) found.push_back(slot.get());
+  for (const auto& shard : shards_) {
+    for (const auto& [key, slot] : shard.table) {
+      if (key.starts_with(prefix)) found.push_back(slot.get());
+    }
   }
   return found;
 }

@@ -1,10 +1,14 @@
-// What is known of each URL. It takes no lock and evicts nothing.
+// What is known of each URL. It evicts nothing.
+//
+// A hit reads under its shard's lock alone, through visit(). Every other call needs the store's lock, and a
+// change to what a hit reads needs both.
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "proxy/cache/entry.hpp"
 #include "proxy/cache/eviction.hpp"
+#include "proxy/cache/shards.hpp"
 
 namespace proxy::cache {
 
@@ -24,7 +28,7 @@ struct Slot : Eviction::Item {
   std::string key;
   std::vector<EntryPtr> variants;  // Newest first.
   Charge charge;
-  std::uint64_t hits = 0;
+  std::atomic<std::uint64_t> hits = 0;
   bool unshared = false;     // The last reply could not be stored, so nobody should wait for the next.
   bool turned_away = false;  // It found no room as a newcomer. Asking again proves it.
 };
@@ -34,17 +38,25 @@ enum class Ticket : std::uint64_t {};
 
 class Index : Pinned {
  public:
-  Slot* find(Bytes key) {
-    const auto found = slots_.find(key);
-    return found == slots_.end() ? nullptr : found->second.get();
+  // Calls `visitor` with the slot, if there is one, under its shard's lock.
+  template <class Visitor>
+  void visit(Bytes key, Visitor visitor) {
+    auto& shard = shard_of(key);
+    const std::scoped_lock lock(shard.mutex);
+    if (const auto found = shard.table.find(key); found != shard.table.end()) visitor(*found->second);
   }
+  // For a change to a slot's `variants` or `unshared`.
+  [[nodiscard]] std::unique_lock<std::mutex> lock(const Slot& slot) {
+    return std::unique_lock(shard_of(slot.key).mutex);
+  }
+
+  Slot* find(Bytes key);
   Slot& add(Bytes key, Charge charge);
-  void erase(Slot& slot) { slots_.erase(slots_.find(Bytes(slot.key))); }
-  [[nodiscard]] std::size_t size() const { return slots_.size(); }
+  void erase(Slot& slot);
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::vector<Slot*> with_prefix(Bytes prefix);
 
-  [[nodiscard]] std::vector<Slot*> with_prefix(Bytes prefix) const;
-
-  [[nodiscard]] Ticket ticket() const { return Ticket{invalidations_}; }
+  [[nodiscard]] Ticket ticket() const { return Ticket{invalidations_.load()}; }
   void note_invalidation(Bytes key) { invalidated_at_[bucket_of(key)] = Ticket{++invalidations_}; }
   void note_invalidation_of_all() { std::ranges::fill(invalidated_at_, Ticket{++invalidations_}); }
   // Keys share buckets, so this may rarely say yes wrongly, which costs one more fetch.
@@ -56,9 +68,13 @@ class Index : Pinned {
   static constexpr std::size_t kBuckets = 16384;
   static std::size_t bucket_of(Bytes key) { return std::hash<Bytes>{}(key) % kBuckets; }
 
-  boost::unordered_flat_map<Bytes, std::unique_ptr<Slot>, std::hash<Bytes>> slots_;
+  using Table = boost::unordered_flat_map<Bytes, std::unique_ptr<Slot>, std::hash<Bytes>>;
+  Shards<Table>::Shard& shard_of(Bytes key) { return shards_.of(std::hash<Bytes>{}(key)); }
+
+  Shards<Table> shards_;
   std::vector<Ticket> invalidated_at_ = std::vector<Ticket>(kBuckets);
-  std::uint64_t invalidations_ = 0;
+  std::atomic<std::uint64_t> invalidations_ = 0;
+  std::size_t size_ = 0;
 };
 
 }  // namespace proxy::cache

@@ -29,23 +29,27 @@ void Store::open_disk(const std::filesystem::path& path, std::uint64_t limit,
 }
 
 Store::Found Store::find(const http::Request& request) {
-  const std::scoped_lock lock(mutex_);
   Found found{.ticket = index_.ticket()};
-  if (Slot* slot = index_.find(request.key())) {
-    found.entry = slot->match(request);
-    found.unshared = slot->unshared;
-    if (!found.entry) return found;
-    eviction_.on_hit(*slot);
-    ++slot->hits;
-    if (disk_) disk_->count_hit(found.entry->body->id);
+  bool is_first_hit = false;
+  index_.visit(request.key(), [&](Slot& slot) {
+    found.entry = slot.match(request);
+    found.unshared = slot.unshared;
+    if (!found.entry) return;
+    slot.hits.fetch_add(1, std::memory_order_relaxed);
+    is_first_hit = !slot.note_hit();
+  });
+  if (is_first_hit) {
+    const std::scoped_lock lock(mutex_);
+    if (Slot* slot = index_.find(request.key())) eviction_.on_hit(*slot);
   }
+  if (disk_ && found.entry) disk_->count_hit(found.entry->body->id);
   return found;
 }
 
 EntryPtr Store::peek(const http::Request& request) {
-  const std::scoped_lock lock(mutex_);
-  const Slot* slot = index_.find(request.key());
-  return slot != nullptr ? slot->match(request) : nullptr;
+  EntryPtr entry;
+  index_.visit(request.key(), [&](const Slot& slot) { entry = slot.match(request); });
+  return entry;
 }
 
 InquiryPtr Store::ask_disk(Bytes key) {
@@ -80,7 +84,7 @@ bool Store::insert(const http::Request& request, const std::shared_ptr<Entry>& e
   entry->charge = charge(key, overhead_bytes(*entry));
   Slot* slot = entry->charge ? find_or_add(key) : nullptr;
   if (slot == nullptr) return false;
-  for (const EntryPtr& older : slot->put(request, entry)) {
+  for (const auto locked = index_.lock(*slot); const EntryPtr& older : slot->put(request, entry)) {
     if (disk_ && older->body != entry->body) disk_->remove(older->body->id);
   }
   recount(*slot);
@@ -99,7 +103,8 @@ bool Store::adopt(Bytes key, const std::shared_ptr<Entry>& entry, Ticket ticket)
   entry->charge = charge(key, overhead_bytes(*entry));
   const bool is_paid_for = entry->body->memory_bytes() > 0 || entry->body->held_bytes() == 0;
   if (Slot* slot = entry->charge && is_paid_for ? find_or_add(key) : nullptr) {
-    if (slot->variants.size() < Slot::kVariantsMax) slot->variants.push_back(entry);
+    if (const auto locked = index_.lock(*slot); slot->variants.size() < Slot::kVariantsMax)
+      slot->variants.push_back(entry);
     recount(*slot);
   }
   return true;
@@ -107,7 +112,7 @@ bool Store::adopt(Bytes key, const std::shared_ptr<Entry>& entry, Ticket ticket)
 
 void Store::mark_unshared(Bytes key) {
   const std::scoped_lock lock(mutex_);
-  if (Slot* slot = find_or_add(key)) slot->unshared = true;
+  if (find_or_add(key) != nullptr) index_.visit(key, [](Slot& slot) { slot.unshared = true; });
 }
 
 const Entry* Store::entry_with(Bytes key, const Body& body) {
@@ -137,7 +142,10 @@ void Store::move_to_file(Bytes key, Body& body) {
 void Store::drop_variants(Bytes key, const std::function<bool(const Body&)>& chosen) {
   Slot* slot = index_.find(key);
   if (slot == nullptr) return;
-  std::erase_if(slot->variants, [&chosen](const EntryPtr& entry) { return chosen(*entry->body); });
+  {
+    const auto locked = index_.lock(*slot);
+    std::erase_if(slot->variants, [&chosen](const EntryPtr& entry) { return chosen(*entry->body); });
+  }
   recount(*slot);
 }
 
@@ -178,8 +186,7 @@ std::size_t Store::invalidate_in_memory(Bytes key, bool is_prefix) {
     if (slot == nullptr) continue;
     count +=
         std::ranges::count_if(slot->variants, [](const EntryPtr& entry) { return entry->body->id == 0; });
-    slot->variants.clear();
-    recount(*slot);
+    drop_variants(slot->key, [](const Body&) { return true; });
   }
   return count;
 }

@@ -1,5 +1,6 @@
 // The cache as the workers see it: an index in memory, an eviction policy, a table of fills and, behind them,
-// perhaps a disk. Its lock is held for a lookup, and never while anything waits.
+// perhaps a disk. Its lock is held for a change, and never while anything waits. Only a URL's first hit takes
+// it.
 #pragma once
 
 #include <filesystem>

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <future>
+
 #include "proxy/cache/claim.hpp"
 #include "proxy/cache/store.hpp"
 #include "proxy/cache/version.hpp"
@@ -106,6 +108,34 @@ TEST(Index, KnowsWhichFetchesBeganBeforeAnInvalidation) {
   EXPECT_TRUE(index.invalidated_since("a", before));
   EXPECT_FALSE(index.invalidated_since("b", before));
   EXPECT_FALSE(index.invalidated_since("a", index.ticket()));
+}
+
+TEST(Store, AHitDoesNotWaitForAChangeToAnotherUrl) {
+  cache::Store store;
+  store.set_limit(std::size_t{8} << 20);
+  http::Response response;
+  response.gather("HTTP/1.1 200 OK\r\nCache-Control: max-age=60\r\n\r\n");
+  ASSERT_FALSE(response.parse(false));
+  const auto insert = [&](http::Request& request, Bytes line) {
+    parse_request(request, line);
+    const auto entry = std::make_shared<cache::Entry>(request, response, cache::Timing{}, "us");
+    entry->body = std::make_shared<cache::Body>(0, "");
+    entry->body->count_memory(std::size_t{2} << 20);
+    EXPECT_TRUE(store.insert(request, entry, {}));
+  };
+  http::Request hot;
+  http::Request other;
+  insert(hot, "GET http://a/hot");
+  insert(other, "GET http://a/other");
+  store.find(hot);
+  std::future<bool> hit;
+  store.on_much_freed = [&] {  // Under the store's lock.
+    hit = std::async(std::launch::async, [&] { return store.find(hot).entry != nullptr; });
+    EXPECT_EQ(hit.wait_for(std::chrono::seconds(10)), std::future_status::ready);
+  };
+  store.invalidate(other.key());
+  ASSERT_TRUE(hit.valid());
+  EXPECT_TRUE(hit.get());
 }
 
 }  // namespace
