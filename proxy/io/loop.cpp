@@ -4,15 +4,30 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/intrusive/set.hpp>
 #include <thread>
 
 namespace proxy {
 namespace {
-// Deadlines are found by a sweep over all who have one, so those close together share a sweep.
+// So many timers in one turn, since a million connections may fall idle together.
+constexpr int kTimersAtOnce = 256;
+// Deadlines close together share a wake-up.
 constexpr auto kSweepSpacing = std::chrono::milliseconds(25);
 // Replies leave in batches, but not so large that the client idles while we work.
 constexpr int kActorsForEachFlush = 64;
 }  // namespace
+
+class Loop::Timers {
+  struct Earlier {
+    bool operator()(const Actor& left, const Actor& right) const { return left.filed_at_ < right.filed_at_; }
+  };
+
+ public:
+  boost::intrusive::multiset<
+      Actor, boost::intrusive::member_hook<Actor, decltype(Actor::timer_hook_), &Actor::timer_hook_>,
+      boost::intrusive::compare<Earlier>, boost::intrusive::constant_time_size<false>>
+      actors;
+};
 
 Loop::Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll, bool owns_thread)
     : io_(std::make_unique<boost::asio::io_context>(1)),
@@ -20,6 +35,7 @@ Loop::Loop(sdp::Settings settings, sdp::Budget& budget, Duration busy_poll, bool
       poller_(driver_.poller()),
       engine_(driver_.engine()),
       budget_(budget),
+      timers_(std::make_unique<Timers>()),
       scratch_(2 * kScratchBytes) {}
 
 Loop::~Loop() = default;
@@ -78,18 +94,27 @@ bool Loop::linger(bool worked) {
   return true;
 }
 
+void Loop::file(Actor& actor) {
+  actor.timer_hook_.unlink();
+  actor.filed_at_ = actor.deadline_;
+  timers_->actors.insert(timers_->actors.end(), actor);
+  next_sweep_ = std::min(next_sweep_, actor.deadline_);
+}
+
 void Loop::sweep() {
-  next_sweep_ = kNever;
-  for (auto at = timed_.begin(); at != timed_.end();) {
-    Actor& actor = *at++;
-    if (actor.deadline_ <= now()) actor.wake();
-    if (actor.deadline_ <= now() || actor.deadline_ == kNever) {
-      actor.timed_hook_.unlink();
-    } else {
-      next_sweep_ = std::min(next_sweep_, actor.deadline_);
+  auto& actors = timers_->actors;
+  for (int count = 0; !actors.empty(); ++count) {
+    Actor& first = *actors.begin();
+    if (first.filed_at_ > now() && (first.filed_at_ == first.deadline_ || count >= kTimersAtOnce)) {
+      next_sweep_ = std::max(first.filed_at_, now() + kSweepSpacing);
+      return;
     }
+    if (count >= kTimersAtOnce) return;  // The next turn goes on.
+    first.timer_hook_.unlink();
+    first.filed_at_ = kNever;
+    first.deadline_ <= now() ? first.wake() : first.set_deadline(first.deadline_);
   }
-  next_sweep_ = std::max(next_sweep_, now() + kSweepSpacing);
+  next_sweep_ = kNever;
 }
 
 }  // namespace proxy

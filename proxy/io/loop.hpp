@@ -1,6 +1,7 @@
 // One thread's event loop: an io_context, the SDP engine in it, and the things that wait on them.
 #pragma once
 
+#include <boost/intrusive/set_hook.hpp>
 #include <ctime>
 #include <functional>
 #include <memory>
@@ -21,7 +22,7 @@ class Actor : Pinned {
   virtual ~Actor() = default;
 
   void wake();
-  // Only stores the time. There is no timer to set or cancel.
+  // Putting it off only stores the time, so each request may do that.
   void set_deadline(TimePoint deadline);
   [[nodiscard]] Loop& loop() const { return loop_; }
 
@@ -33,11 +34,14 @@ class Actor : Pinned {
   friend class Loop;
   Loop& loop_;
   TimePoint deadline_ = kNever;
+  TimePoint filed_at_ = kNever;  // Its place among the loop's timers; never after its deadline.
   sdp::ListHook ready_hook_;
-  sdp::ListHook timed_hook_;
+  boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>,
+                                    boost::intrusive::optimize_size<true>>
+      timer_hook_;
 };
 
-// Each deadline that passes costs a sweep over all of them, so frequent ones should coincide.
+// Each deadline costs a wake-up, so frequent ones should coincide.
 inline TimePoint next_multiple(TimePoint after, Duration period) {
   return TimePoint((after.time_since_epoch() / period + 1) * period);
 }
@@ -74,6 +78,8 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   bool run(TimePoint now) override;
   [[nodiscard]] TimePoint deadline() const override { return ready_.empty() ? next_sweep_ : TimePoint{}; }
   bool linger(bool worked) override;
+  class Timers;
+  void file(Actor& actor);
   void sweep();
 
   std::unique_ptr<boost::asio::io_context> io_;
@@ -85,8 +91,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   Coalescer coalescer_;
   bool paused_ = false;
   sdp::List<Actor, &Actor::ready_hook_> ready_;
-  sdp::List<Actor, &Actor::timed_hook_> timed_;
-
+  std::unique_ptr<Timers> timers_;
   TimePoint next_sweep_ = kNever;
   mutable TimePoint calendar_read_at_;
   mutable Duration calendar_offset_{};
@@ -97,9 +102,7 @@ inline void Actor::wake() { loop_.ready_.enqueue(*this); }
 
 inline void Actor::set_deadline(TimePoint deadline) {
   deadline_ = deadline;
-  if (deadline == kNever) return;
-  loop_.timed_.enqueue(*this);
-  loop_.next_sweep_ = std::min(loop_.next_sweep_, deadline);
+  if (deadline < filed_at_) loop_.file(*this);
 }
 
 // An actor that calls a function.

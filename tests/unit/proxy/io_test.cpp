@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <deque>
+#include <random>
 #include <thread>
 
 #include "proxy/io/notifier.hpp"
@@ -43,6 +45,38 @@ TEST_F(Waiting, AJobThatIsNoLongerWantedEndsWhereItWaits) {
   job.wake();
   job.run_to_end(wait_until(job, notifier, [&] { return ++looks > 2; }));
   EXPECT_EQ(looks, 2);
+}
+
+class Sleeper final : public Actor {
+ public:
+  Sleeper(Loop& loop, int& left) : Actor(loop), left_(left) {}
+  std::vector<Duration> lateness;
+
+ private:
+  void act() override {
+    lateness.push_back(loop().now() - deadline());
+    if (--left_ == 0) loop().stop();
+  }
+  int& left_;
+};
+
+TEST_F(Waiting, EachDeadlineWakesOnceAndNeverEarlyHoweverItWasMoved) {
+  constexpr int kSleepers = 3000;
+  int left = kSleepers / 3 * 2;
+  std::minstd_rand random(1);
+  const TimePoint start = Clock::now();
+  std::deque<Sleeper> sleepers;
+  for (int index = 0; index < kSleepers; ++index) {
+    Sleeper& sleeper = sleepers.emplace_back(loop, left);
+    sleeper.set_deadline(start + (index % 2 == 0 ? std::chrono::milliseconds(3600000)
+                                                 : std::chrono::milliseconds(random() % 60)));
+    sleeper.set_deadline(index % 3 == 0 ? kNever : start + std::chrono::milliseconds(random() % 60));
+  }
+  loop.run();
+  for (int index = 0; index < kSleepers; ++index) {
+    ASSERT_EQ(sleepers[index].lateness.size(), index % 3 == 0 ? 0U : 1U);
+    for (const Duration lateness : sleepers[index].lateness) EXPECT_GE(lateness, Duration::zero());
+  }
 }
 
 }  // namespace
