@@ -86,11 +86,14 @@ void Engine::close_verbs() {
 }
 
 void Engine::retune(const Settings& settings) {
+  // Retuning visits every stream.
+  const bool rings_changed =
+      hub_.settings.ring_min != settings.ring_min || hub_.settings.ring_max != settings.ring_max;
   hub_.settings.ring_min = settings.ring_min;
   hub_.settings.ring_max = settings.ring_max;
   hub_.settings.debug = settings.debug;
   hub_.settings.zero_copy_bytes_min = settings.zero_copy_bytes_min;
-  hub_.retune();
+  if (rings_changed) hub_.retune();
 }
 
 Usage Engine::usage() {

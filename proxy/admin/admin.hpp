@@ -14,7 +14,8 @@ class Subject {
  public:
   [[nodiscard]] virtual bool ready() const = 0;
   virtual std::string metrics_text() = 0;
-  virtual std::vector<ConnectionRow> connections() = 0;
+  // The heaviest, heaviest first.
+  virtual std::vector<ConnectionRow> connections(std::size_t limit) = 0;
 
  protected:
   ~Subject() = default;

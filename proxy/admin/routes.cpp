@@ -20,8 +20,7 @@ Reply list_connections(Bytes query, Subject& server) {
   const auto limit =
       query.starts_with("limit=") ? sdp::parse_decimal(query.substr(6), SIZE_MAX) : std::nullopt;
   if (!query.empty() && !limit) return {400, "the only parameter is limit=NUMBER\n"};
-  auto rows = server.connections();
-  keep_heaviest(rows, limit.value_or(SIZE_MAX));
+  const auto rows = server.connections(limit.value_or(SIZE_MAX));
   std::string body = "[";
   for (const ConnectionRow& row : rows) {
     // A row at a time, because one document of 50,000 would take more memory than the connections do.

@@ -120,8 +120,11 @@ void add_cluster(cluster::Membership& membership, Scrape& scrape) {
   scrape.add(kClusterStrangers, {}, membership.strangers.load());
 }
 
-void add_rows(Worker& worker, std::vector<ConnectionRow>& rows) {
-  for (const Connection& connection : worker.connections) {
+void visit_some(Worker& worker, std::vector<ConnectionRow>& rows) {
+  constexpr std::size_t kVisitsAtOnce = 1024;
+  for (std::size_t count = 0; count < kVisitsAtOnce && !worker.unvisited.empty(); ++count) {
+    Connection& connection = *worker.unvisited.dequeue();
+    worker.connections.push_back(connection);
     Channel& channel = connection.channel();
     const Channel::Ring ring = channel.ring();
     rows.push_back({connection.id, connection.peer, connection.transport, connection.memory_bytes(),
@@ -130,27 +133,16 @@ void add_rows(Worker& worker, std::vector<ConnectionRow>& rows) {
   }
 }
 
-void add_connections(std::vector<ConnectionRow> rows, std::size_t series_max, Scrape& scrape) {
+void add_connections(admin::Census census, Scrape& scrape) {
   for (const Transport transport : sdp::kTransports) {
-    Histogram<kBytesBounds> memory;
-    Histogram<kRingBounds> depth;
-    Histogram<kRingBounds> used;
-    std::size_t count = 0;
-    for (const ConnectionRow& row : rows) {
-      if (row.transport != transport) continue;
-      ++count;
-      memory.observe(static_cast<double>(row.memory_bytes));
-      depth.observe(row.ring_depth);
-      used.observe(row.ring_used);
-    }
-    scrape.add(kConnections, {name_of(transport)}, count);
-    scrape.add(kMemorySpread, {name_of(transport)}, memory);
+    const admin::Census::Spread& spread = census.spread(transport);
+    scrape.add(kConnections, {name_of(transport)}, spread.count);
+    scrape.add(kMemorySpread, {name_of(transport)}, spread.memory);
     if (transport == Transport::Tcp) continue;
-    scrape.add(kDepthSpread, {name_of(transport)}, depth);
-    scrape.add(kUsedSpread, {name_of(transport)}, used);
+    scrape.add(kDepthSpread, {name_of(transport)}, spread.ring_depth);
+    scrape.add(kUsedSpread, {name_of(transport)}, spread.ring_used);
   }
-  keep_heaviest(rows, series_max);
-  for (const ConnectionRow& row : rows) {
+  for (const ConnectionRow& row : census.take_heaviest()) {
     const std::string id = std::to_string(row.id);
     const std::string peer = row.peer.text();
     const Scrape::Labels labels{id, peer, name_of(row.transport)};

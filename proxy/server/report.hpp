@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "metrics/scrape.hpp"
-#include "proxy/admin/connection_row.hpp"
+#include "proxy/admin/census.hpp"
 
 namespace proxy {
 
@@ -21,12 +21,14 @@ using admin::ConnectionRow;
 
 // These two run on the worker's thread.
 void add_counters(Worker& worker, metrics::Scrape& scrape);
-void add_rows(Worker& worker, std::vector<ConnectionRow>& rows);
+// Adds a row for each of the next connections that the worker has as `unvisited`: few enough to delay no
+// request.
+void visit_some(Worker& worker, std::vector<ConnectionRow>& rows);
 
 void add_cache(cache::Store& store, metrics::Scrape& scrape);
 void add_cluster(cluster::Membership& membership, metrics::Scrape& scrape);
 
-// Adds the gauges and histograms over all rows, and a series for each of the `series_max` heaviest.
-void add_connections(std::vector<ConnectionRow> rows, std::size_t series_max, metrics::Scrape& scrape);
+// Adds the gauges and histograms over all connections, and a series for each of the heaviest.
+void add_connections(admin::Census census, metrics::Scrape& scrape);
 
 }  // namespace proxy

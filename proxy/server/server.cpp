@@ -12,6 +12,26 @@
 #include "proxy/server/worker.hpp"
 
 namespace proxy {
+namespace {
+
+std::thread start_loop(Loop& loop, const char* name) {
+  return std::thread([&loop, name] {
+    pthread_setname_np(pthread_self(), name);
+    loop.run();
+  });
+}
+
+// Returns once it has run.
+void run_on(Loop& loop, const std::function<void()>& work) {
+  const auto done = std::make_shared<std::latch>(1);
+  loop.post([&work, done] {
+    work();
+    done->count_down();
+  });
+  done->wait();
+}
+
+}  // namespace
 
 void hold_signals(bool held) {
   sigset_t ours;
@@ -23,22 +43,24 @@ void hold_signals(bool held) {
 Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
     : sources_(std::move(sources)),
       shared_(config->server.workers),
-      loop_(engine_settings(*config), shared_.budget) {
+      loop_(engine_settings(*config), shared_.budget),
+      listening_loop_(engine_settings(*config), shared_.budget) {
   keep_resident_memory_near_use();
   if (!config->cache.disk_path.empty())
     shared_.cache.open_disk(config->cache.disk_path, config->cache.disk_bytes_max, log::warning);
   apply(config);
   for (unsigned index = 0; index < config->server.workers; ++index)
     workers_.push_back(std::make_unique<Worker>(shared_, config, tls_files_, index));
-  listeners_ = std::make_unique<Listeners>(loop_, *config, workers_);
+  listeners_ = std::make_unique<Listeners>(listening_loop_, *config, workers_);
   shared_.membership.open_control = [config] { return control::open_own(*config); };
 }
 
 Server::~Server() {
   control_.reset();
-  listeners_.reset();
+  listening_loop_.stop();
   for (const auto& worker : workers_) worker->loop().stop();
   for (std::thread& thread : threads_) thread.join();
+  listeners_.reset();
   shared_.passwords.stop();
   shared_.handshaker.stop();
   // All before any is destroyed, because ending a fetch signals the workers that wait for it.
@@ -64,7 +86,8 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   shared_.budget.set_limit(config->sdp.memory_bytes_max);
   shared_.cache.set_limit(config->cache.memory_limit());
   if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.set_limit(config->cache.disk_bytes_max);
-  config_ = config;
+  // Held until the workers have let go, so that none of them has to free its lists.
+  const auto old = std::exchange(config_, config);
   on_each_worker([this](Worker& worker) { worker.reconfigure(config_, tls_files_); });
 }
 
@@ -87,12 +110,9 @@ void Server::run() {
   std::string admin = "off";
   if (const auto& address = config_->admin.listen)
     admin = admin::start(loop_.context(), *address, *this).text();
-  for (const auto& worker : workers_) {
-    threads_.emplace_back([&loop = worker->loop()] {
-      pthread_setname_np(pthread_self(), "sdproxy-worker");
-      loop.run();
-    });
-  }
+  const std::string listening = listeners_->describe();
+  for (const auto& worker : workers_) threads_.push_back(start_loop(worker->loop(), "sdproxy-worker"));
+  threads_.push_back(start_loop(listening_loop_, "sdproxy-listen"));
   discover_members();
   try {
     control_ = control::start(*config_, workers_.back()->services);
@@ -100,22 +120,14 @@ void Server::run() {
     log::warning(http::join("`sdproxy cache` will not reach this proxy: ", error.what()));
   }
   log::info(http::join("sdproxy " SDPROXY_VERSION " is ready with ", workers_.size(),
-                       workers_.size() == 1 ? " worker on " : " workers on ", listeners_->describe(),
-                       "; admin ", admin));
+                       workers_.size() == 1 ? " worker on " : " workers on ", listening, "; admin ", admin));
   hold_signals(false);
   loop_.run();
   hold_signals();
 }
 
 void Server::on_each_worker(const std::function<void(Worker&)>& visit) {
-  for (const auto& worker : workers_) {
-    const auto done = std::make_shared<std::latch>(1);
-    worker->loop().post([&visit, &worker, done] {
-      visit(*worker);
-      done->count_down();
-    });
-    done->wait();
-  }
+  for (const auto& worker : workers_) run_on(worker->loop(), [&] { visit(*worker); });
 }
 
 void Server::on_signal(int number) {
@@ -124,7 +136,7 @@ void Server::on_signal(int number) {
 }
 
 void Server::reload() {
-  if (listeners_) listeners_->watch_devices();
+  if (listeners_) run_on(listening_loop_, [this] { listeners_->watch_devices(); });
   try {
     std::vector<std::string> ignored;
     apply(load_config(sources_, config_.get(), &ignored));
@@ -140,7 +152,7 @@ void Server::reload() {
 }
 
 void Server::drain() {
-  listeners_.reset();
+  run_on(listening_loop_, [this] { listeners_.reset(); });
   on_each_worker([](Worker& worker) { worker.drain(); });
   log::info(http::join("draining ", shared_.admission.open(), " connections; a second signal stops at once"));
   drain_deadline_ = loop_.now() + config_->server.drain_timeout;
@@ -158,21 +170,37 @@ void Server::check_drained() {
   loop_.stop();
 }
 
-std::vector<ConnectionRow> Server::connections() {
+admin::Census Server::take_census(std::size_t rows_max) {
+  admin::Census census(rows_max);
   std::vector<ConnectionRow> rows;
-  rows.reserve(shared_.admission.open());
-  on_each_worker([&rows](Worker& worker) { add_rows(worker, rows); });
-  return rows;
+  for (const auto& worker : workers_) {
+    for (bool first = true, more = true; more; first = false) {
+      rows.clear();
+      run_on(worker->loop(), [&] {
+        if (first) worker->unvisited.swap(worker->connections);
+        visit_some(*worker, rows);
+        more = !worker->unvisited.empty();
+      });
+      census.add(rows);
+    }
+  }
+  return census;
+}
+
+std::vector<ConnectionRow> Server::connections(std::size_t limit) {
+  return take_census(limit).take_heaviest();
 }
 
 std::string Server::metrics_text() {
   metrics::Scrape scrape;
   scrape.add_process();
   on_each_worker([&scrape](Worker& worker) { add_counters(worker, scrape); });
-  add_connections(connections(), config_->admin.connection_series_max, scrape);
+  add_connections(take_census(config_->admin.connection_series_max), scrape);
   scrape.add(metrics::kBuildInfo, {SDPROXY_VERSION}, 1);
-  for (const Transport transport : sdp::kTransports)
-    scrape.add(metrics::kListening, {name_of(transport)}, ready() && listeners_->serves(transport));
+  run_on(listening_loop_, [&] {
+    for (const Transport transport : sdp::kTransports)
+      scrape.add(metrics::kListening, {name_of(transport)}, ready() && listeners_->serves(transport));
+  });
   scrape.add(metrics::kConnectionsMax, {}, config_->server.connections_max);
   scrape.add(metrics::kBudget, {}, shared_.budget.limit());
   scrape.add(metrics::kBudgetReserved, {}, shared_.budget.used());

@@ -1,4 +1,5 @@
-// The daemon's main thread: it starts the workers, answers signals and the admin port, and stops.
+// The daemon's main thread: it starts the workers, answers signals and the admin port, and stops. A reload or
+// a scrape can take it seconds, so SDP clients are let in by a thread of their own.
 #pragma once
 
 #include <thread>
@@ -26,7 +27,7 @@ class Server final : public admin::Subject, Pinned {
 
   [[nodiscard]] bool ready() const override { return listeners_ != nullptr; }
   std::string metrics_text() override;
-  std::vector<ConnectionRow> connections() override;
+  std::vector<ConnectionRow> connections(std::size_t limit) override;
 
  private:
   void keep_resident_memory_near_use();
@@ -36,6 +37,7 @@ class Server final : public admin::Subject, Pinned {
   void reload();
   void drain();
   void check_drained();
+  admin::Census take_census(std::size_t rows_max);
   // Runs `visit` on each worker's thread in turn, and waits for it.
   void on_each_worker(const std::function<void(Worker&)>& visit);
 
@@ -44,9 +46,10 @@ class Server final : public admin::Subject, Pinned {
   TlsFiles tls_files_;
   Shared shared_;
   Loop loop_;
+  Loop listening_loop_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::thread> threads_;
-  std::unique_ptr<Listeners> listeners_;
+  std::unique_ptr<Listeners> listeners_;  // Once the threads run, used only on the listening loop.
   std::shared_ptr<void> control_;
   DeferredCall drain_check_{loop_, [this] { check_drained(); }};
   TimePoint drain_deadline_;

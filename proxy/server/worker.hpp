@@ -49,6 +49,8 @@ class Worker final : public sdp::Acceptor, Pinned {
   cluster::Peers peers;
   exchange::Services services;
   sdp::List<Connection, &Connection::worker_hook> connections;
+  // During a census, those that it has yet to come to. No reload or drain can begin meanwhile.
+  decltype(connections) unvisited;
 
  private:
   bool has_room(Transport transport) override;

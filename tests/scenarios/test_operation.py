@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import threading
 
 import pytest
@@ -116,3 +117,14 @@ def test_only_the_debug_level_logs_each_connection(start_proxy, nginx):
     ab(proxy, nginx.url("/10"), 1, 1)
     eventually(lambda: re.search(rf"(?s){TRANSPORT} link with \S+ established.*: closed", proxy.log()))
     eventually(lambda: re.search(rf"(?s)({TRANSPORT} connection \d+ from \S+) accepted.*\1 closed", proxy.log()))
+
+
+@pytest.mark.sdp
+def test_a_new_client_is_let_in_while_a_reload_takes_long(start_proxy, nginx):
+    proxy = start_proxy()
+    proxy.file.unlink()
+    os.mkfifo(proxy.file)
+    proxy.process.send_signal(signal.SIGHUP)
+    with proxy.file.open("w"):  # The reload is now reading it, and waits until we close it.
+        assert proxy.get(nginx.url("/10")).message().status == 200
+    proxy.await_metric("config_reloads_total", 1)
