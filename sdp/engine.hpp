@@ -10,6 +10,7 @@
 // dies.
 #pragma once
 
+#include "sdp/base/spin_policy.hpp"
 #include "sdp/dialer.hpp"
 #include "sdp/protocol/hub.hpp"
 
@@ -56,26 +57,6 @@ class Engine : Pinned {
   std::unique_ptr<Fabric> local_;
   std::unique_ptr<Fabric> verbs_;
   Dialer dialer_;
-};
-
-// Decides whether to spin before sleeping: only while recent waits were short enough for it to have paid.
-class SpinPolicy {
- public:
-  explicit SpinPolicy(Duration limit) : limit_(limit) {}
-
-  [[nodiscard]] Duration allowance() const {
-    return short_waits_ >= kShortWaitsToSpin ? limit_ : Duration::zero();
-  }
-  void on_wait(Duration waited) {
-    // A sleep includes the time to wake, which spinning would not have cost.
-    short_waits_ =
-        waited <= 4 * limit_ ? std::min(short_waits_ + 1, 2 * kShortWaitsToSpin) : short_waits_ / 2;
-  }
-
- private:
-  static constexpr int kShortWaitsToSpin = 4;
-  Duration limit_;
-  int short_waits_ = 0;
 };
 
 }  // namespace sdp

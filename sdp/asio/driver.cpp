@@ -82,20 +82,27 @@ class Driver::Loop : public std::enable_shared_from_this<Loop>, Pinned {
     return std::min(engine.deadline(), tenant_ != nullptr ? tenant_->deadline() : kNever);
   }
 
+  bool spins_after(bool worked, TimePoint turn_began) {
+    if (worked && idle_since_ != kNever) spin_.on_wait(turn_began - idle_since_);
+    idle_since_ = worked ? kNever : std::min(idle_since_, turn_began);
+    return engine.has_links() && (worked ? Duration::zero() : turn_began - idle_since_) < spin_.allowance();
+  }
+
   void run() {
     const TimePoint start = Clock::now();
     for (int timeout_ms = 0;;) {
       poller.collect(std::exchange(timeout_ms, 0));
       const TimePoint now = Clock::now();
       const bool worked = turn(now);
-      if (worked) {
-        spin_.on_wait(now - last_work_);
-        last_work_ = now;
-      }
-      const bool spinning = engine.has_links() && now - last_work_ < spin_.allowance();
+      const bool spinning = spins_after(worked, now);
       if (interruption_ ? std::exchange(interrupted_, false) : now - start >= kSlice) return schedule();
-      if (spinning || deadline() <= now || (tenant_ != nullptr && tenant_->linger(worked)) || !engine.arm())
+      if (deadline() <= now) continue;
+      if (tenant_ != nullptr && tenant_->linger(worked)) {
+        idle_since_ = kNever;  // It gathers its work in batches, which spinning would only break up.
         continue;
+      }
+      if (spinning || !engine.arm()) continue;
+      if (worked && engine.has_links()) idle_since_ = Clock::now();
       if (!interruption_) return sleep();
       const auto left = std::chrono::ceil<std::chrono::milliseconds>(
           std::min<Duration>(deadline() - now, std::chrono::hours(1)));
@@ -125,7 +132,7 @@ class Driver::Loop : public std::enable_shared_from_this<Loop>, Pinned {
   boost::asio::steady_timer timer_;
   UniqueFd interruption_;
   Poller::Callback on_interruption_{[this] { interrupted_ = true; }};
-  TimePoint last_work_;
+  TimePoint idle_since_ = kNever;
   bool interrupted_ = false;
   bool scheduled_ = false;
   bool waiting_ = false;

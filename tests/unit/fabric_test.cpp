@@ -5,6 +5,7 @@
 #include <deque>
 #include <random>
 
+#include "sdp/base/spin_policy.hpp"
 #include "sdp/local/doorbell.hpp"
 #include "sdp/local/ring.hpp"
 #include "sdp/preload/rules.hpp"
@@ -169,6 +170,31 @@ TEST(Rules, FirstMatchWinsWhateverTheFileLooksLike) {
   EXPECT_EQ(rules.use_for(Role::Server, at("10.1.1.1:80")), Use::Both);
   EXPECT_EQ(rules.log_level, 7);
   EXPECT_EQ(rules.log_file, "a.log");
+}
+
+// What waits of these lengths cost, in turn, over what sleeping through each would.
+double cost_of_spinning(const std::vector<int>& waits_us) {
+  constexpr int kWaits = 20000;
+  constexpr Duration kSleep = std::chrono::microseconds(50);
+  SpinPolicy policy(kSleep);
+  Duration spent{};
+  TimePoint now;
+  for (std::size_t index = 0; index < kWaits; ++index) {
+    const Duration wait = std::chrono::microseconds(waits_us[index % waits_us.size()]);
+    spent += wait <= policy.allowance() ? wait : policy.allowance() + kSleep;
+    policy.on_wait(wait, now += wait);
+  }
+  return std::chrono::duration<double>(spent) / (kWaits * kSleep);
+}
+
+TEST(SpinPolicy, SpinsWhereThatIsCheaperThanSleepingAndNowhereElse) {
+  EXPECT_LT(cost_of_spinning({10}), 0.6);
+  EXPECT_LT(cost_of_spinning({10, 10, 10, 10, 10, 10, 10, 10, 10, 400}), 0.7);
+  EXPECT_TRUE(rc::check([] {
+    const auto waits = *rc::gen::nonEmpty(rc::gen::container<std::vector<int>>(rc::gen::inRange(1, 200)));
+    RC_ASSERT(cost_of_spinning(waits) < 1.1);
+  }));
+  EXPECT_EQ(cost_of_spinning({1, 1000}), 1);
 }
 
 }  // namespace
