@@ -243,6 +243,7 @@ void VerbsLink::on_received(const ibv_wc& completion, Block& block) {
   if (completion.status == IBV_WC_LOC_LEN_ERR) return on_protocol_error("message larger than our buffer");
   if (completion.status != IBV_WC_SUCCESS) return close(ECONNRESET);
   liveness_.on_heard();
+  nudge_time_ = kNever;
   const bool is_first = !was_opened();
   on_established();  // Data can overtake the event.
   // The client's first send only says that we may now send, and has a buffer of its own.
@@ -278,8 +279,10 @@ TimePoint VerbsLink::keep_alive() {
     return deadline_;
   }
   const bool answer_awaited = iwarp_ ? sending : signalled_ != completed_;
-  if (state != Liveness::Fine && !answer_awaited) probe();
-  return liveness_.next_check();
+  const bool must_nudge = hub_.now >= nudge_time_;
+  if (must_nudge) nudge_time_ = kNever;
+  if ((state != Liveness::Fine || must_nudge) && !answer_awaited) probe();
+  return std::min(liveness_.next_check(), nudge_time_);
 }
 
 }  // namespace sdp::verbs

@@ -118,6 +118,7 @@ class VerbsLink final : public Link {
   Block* reading_ = nullptr;  // A batch of RDMA reads. The first has the sequence of the last.
   TimePoint deadline_;        // Of the present phase, once closed.
   Liveness liveness_;
+  TimePoint nudge_time_ = kNever;  // When an iWARP client that has heard nothing yet sends a probe.
   std::uint32_t sequence_ = 0;
   std::uint32_t signalled_ = 0;
   std::uint32_t probed_ = 0;   // The last probe posted.

@@ -16,6 +16,8 @@ constexpr std::uint8_t kRetryForEver = 7;
 constexpr std::uint8_t kRetries = 6;
 
 constexpr std::uint8_t kDialsMax = 8;
+// Soft-iWARP answers a dial before it watches the socket, and sees what came in between only once more comes.
+constexpr auto kNudgeDelay = std::chrono::seconds(1);
 
 int error_of(const CmEvent& event) {
   switch (event.type) {
@@ -232,6 +234,10 @@ void VerbsLink::on_hello_ack(const CmEvent& event) {
     return close(ECONNRESET);
   }
   if (empty_sends_ && !post_empty(IBV_WR_SEND)) return close(ENOBUFS);
+  if (empty_sends_) {
+    nudge_time_ = hub_.now + kNudgeDelay;
+    hub_.wake_by(nudge_time_);
+  }
   on_established();
   for (const auto& [completion, block] : std::exchange(early_receives_, {})) on_received(completion, *block);
 }
