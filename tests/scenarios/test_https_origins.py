@@ -7,7 +7,7 @@ import threading
 
 import pytest
 from support.doors import get
-from support.env import BUILD, TRANSPORT, run, sized
+from support.env import BUILD, IN_GUEST, TRANSPORT, run, sized
 from support.web import Web, pki, reach_config, send_file
 
 
@@ -47,7 +47,8 @@ def test_a_reload_ends_the_trust_in_pooled_connections(start_proxy, web):
 
 
 def test_a_silent_handshake_holds_up_nobody_and_times_out(start_proxy, origin, nginx):
-    proxy = start_proxy("upstream.connect_timeout_ms = 1500", workers=1)
+    # Under emulation, reading the system's roots would take the whole timeout.
+    proxy = start_proxy(f"upstream.connect_timeout_ms = {5000 if IN_GUEST else 1500}", workers=1, env={"SSL_CERT_FILE": str(pki().root)})
     waiting = [proxy.get(f"https://{origin.endpoint}/{number}") for number in range(8)]
     assert all(origin.accept().read(1) == b"\x16" for _ in waiting)
     assert proxy.get(nginx.url("/10")).message().status == 200

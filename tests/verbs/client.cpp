@@ -39,7 +39,7 @@ void Client::request(wire::GreetingBytes hello) {
                              .private_data_len = hello.size,
                              .responder_resources = 1,
                              .initiator_depth = 1,
-                             .retry_count = 7,
+                             .retry_count = 6,  // At 7, Soft-RoCE retries for ever to a peer that has gone.
                              .rnr_retry_count = 7,
                              .qp_num = 0xABCDE};
   require(rdma_connect(id_, &parameters) == 0, "connect");
