@@ -6,6 +6,7 @@ import resource
 import select
 import socket
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -23,9 +24,17 @@ for name in ["LD_PRELOAD", "http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PRO
     os.environ.pop(name, None)
 
 
+def is_in_share(item, marks):
+    """SHARE=2/3 runs the second third of the scenarios that are about no transport. Those that are about one all run."""
+    part, parts = map(int, os.environ.get("SHARE", "1/1").split("/"))
+    if marks & {"sdp", "verbs", "guest", "local", "plain", "iwarp"}:
+        return True
+    return zlib.crc32(item.nodeid.encode()) % parts == part - 1
+
+
 def belongs_to_this_run(item):
     marks = {mark.name for mark in item.iter_markers()}
-    return not (
+    return is_in_share(item, marks) and not (
         (marks & {"sdp", "verbs", "guest"} and TRANSPORT == "tcp")
         or (marks & {"verbs", "guest"} and TRANSPORT != "verbs")
         or ("iwarp" not in marks and IWARP)
