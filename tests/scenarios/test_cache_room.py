@@ -11,11 +11,15 @@ from support.env import sized
 from support.load import hold
 
 SCALE = sized(16, 1)
+MAKING_FILES = threading.Lock()
 
 
 def download(client, nginx, size, query):
-    with open(nginx.root / f"zeros{size}", "ab") as file:
-        file.truncate(size)
+    path = nginx.root / f"zeros{size}"
+    with MAKING_FILES:  # Only once, for a new date would be a new version in the middle of another thread's download.
+        if not path.exists():
+            path.touch()
+            os.truncate(path, size)
     assert client.get(nginx.url(f"/cached/zeros{size}?{query}")).head()["Content-Length"] == str(size)
     for start in range(0, size, 1 << 20):
         client.read(min(1 << 20, size - start))

@@ -124,4 +124,6 @@ class Proxy:
             self.process.send_signal(number)
         status, log = self.process.wait(PATIENCE), self.log()
         self.folder.cleanup()
+        if "PYTEST_CURRENT_TEST" in os.environ:
+            print(log[-3000:])  # pytest shows it beside a failure.
         assert status in (0, -signal.SIGKILL), log[-6000:]
