@@ -51,7 +51,7 @@ def count(title: str, config: str, origin: Any) -> None:
             ours = lines_written(trace, first, urls[0])
             theirs = [lines_written(trace, second, url) for url in urls]
             show(title, {"lines that a hit writes": len(ours), "of those, by another worker's hit on the same URL": len(ours & theirs[0]),
-                         "on any of three other URLs": len(ours & set.union(*theirs[1:]))})
+                         "on any of three other URLs": len(ours - ours.difference(*theirs[1:]))})
 
 
 def main() -> None:
