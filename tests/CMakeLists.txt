@@ -22,6 +22,9 @@ find_package(rapidcheck REQUIRED)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp unit/proxy/*.cpp)
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE proxy_cli sdp_engine sdp_rules GTest::gtest rapidcheck)
+# The test frameworks' headers are slow to compile.
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+target_compile_options(unit_tests PRIVATE $<$<CONFIG:Release>:-O1> $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 add_executable(differential preload/differential.cpp)
 target_link_libraries(differential PRIVATE sdp_base)

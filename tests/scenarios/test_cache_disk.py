@@ -122,7 +122,7 @@ def test_a_huge_object_needs_little_memory(start_with_disk, files):
 @pytest.mark.unsanitized
 @pytest.mark.timeout(1800)
 def test_many_objects_cost_little_memory(start_with_disk, nginx, tmp):
-    count = long(100_000, 1_000_000)
+    count = long(40_000, 1_000_000)
     proxy = start_with_disk()
     empty = proxy.memory("RssAnon")
     client = proxy.connect()

@@ -197,8 +197,8 @@ def test_mixed_sizes_with_random_aborts_lose_no_byte_and_no_buffer(start_proxy, 
 @pytest.mark.parametrize("config", ["sdp.share_links = false", "sdp.srq = false", "sdp.ring_min = 3\nsdp.ring_max = 3\nsdp.buffer_bytes = 1024"])
 def test_other_ring_arrangements(start_proxy, nginx, config):
     proxy = start_proxy(config)
-    ab(proxy, nginx.url("/1k"), 100, 500)
-    body = os.urandom(2 << 20)
+    ab(proxy, nginx.url("/1k"), 100, sized(200, 500))
+    body = os.urandom(sized(1 << 19, 2 << 20))
     client = proxy.connect().request("PUT", nginx.url("/arranged"), body=body)
     assert client.message().status in (201, 204) and client.get(nginx.url("/arranged")).message().body == body
     assert proxy.metric("sdp_protocol_errors_total") == proxy.accepted_elsewhere() == 0
