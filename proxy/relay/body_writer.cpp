@@ -8,8 +8,8 @@ namespace proxy {
 namespace {
 // A read this large shows bulk, and with less than this to come, splicing would not repay its calls.
 constexpr std::size_t kSplicedBytesMin = std::size_t{32} * 1024;
-// The peer copies the last of a file twice, up to a ring of it.
-constexpr std::size_t kPassedFileBytesMin = std::size_t{4} * 1024 * 1024;
+// A body of 1 MiB costs half as much through the ring. And the peer copies the last of a file twice.
+constexpr std::size_t kBypassedBytesMin = std::size_t{4} * 1024 * 1024;
 
 bool can_splice_from(const Channel* from) {
   return from != nullptr && !from->shows_buffers() && from->can_splice() && !from->holds_input();
@@ -106,12 +106,13 @@ void BodyWriter::send_to_stream(BodySource& source) {
   if (bulk_ && to_.can_splice() && splice(source, *from)) return;
   const std::uint64_t before = to_.bytes_out;
   read_into_send_buffer(source);
-  if (bulk_ && to_.bytes_out - before >= kSplicedBytesMin && source.limit(kTurnBytes) == kTurnBytes)
+  if (bulk_ && to_.bytes_out - before >= kSplicedBytesMin &&
+      source.limit(kBypassedBytesMin) == kBypassedBytesMin)
     to_.invite_splice();
 }
 
 bool BodyWriter::pass_file(BodySource& source) {
-  if (!passes_file_ && source.limit(kPassedFileBytesMin) < kPassedFileBytesMin) return false;
+  if (!passes_file_ && source.limit(kBypassedBytesMin) < kBypassedBytesMin) return false;
   const FileSpan span = source.in_file();
   if (!span.may_pass) return false;
   passes_file_ = true;

@@ -67,6 +67,14 @@ def test_most_of_a_download_goes_round_the_ring_of_a_shared_link(start_with_disk
     proxy.await_metric("budget_reserved_bytes", 0)
 
 
+def test_a_body_too_small_to_repay_a_bypass_takes_the_ring(start_proxy, nginx):
+    proxy = start_proxy()
+    client = proxy.connect()
+    for _ in range(8):
+        assert client.get(nginx.url("/1m")).message().body == (nginx.root / "1m").read_bytes()
+    assert bypassed(proxy) == 0
+
+
 def test_one_connection_mixes_every_kind_of_reply(stored, files):
     files.add("private", 8 * MIB, fields={"Cache-Control": "no-store"})
     files.add("small", 100)
