@@ -8,7 +8,7 @@ namespace proxy {
 namespace {
 // A read this large shows bulk, and with less than this to come, splicing would not repay its calls.
 constexpr std::size_t kSplicedBytesMin = std::size_t{32} * 1024;
-// A body of 1 MiB costs half as much through the ring. And the peer copies the last of a file twice.
+// A body of 1 MiB costs less through the ring. And the peer copies the last of a file twice.
 constexpr std::size_t kBypassedBytesMin = std::size_t{4} * 1024 * 1024;
 
 bool can_splice_from(const Channel* from) {

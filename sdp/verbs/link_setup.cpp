@@ -16,7 +16,7 @@ constexpr std::uint8_t kRetryForEver = 7;
 constexpr std::uint8_t kRetries = 6;
 
 constexpr std::uint8_t kDialsMax = 8;
-// Soft-iWARP answers a dial before it watches the socket, and sees what came in between only once more comes.
+// Soft-iWARP answers a dial before it watches the socket, so our first send may lie unseen until another.
 constexpr auto kNudgeDelay = std::chrono::seconds(1);
 
 int error_of(const CmEvent& event) {
@@ -233,8 +233,8 @@ void VerbsLink::on_hello_ack(const CmEvent& event) {
        rdma_establish(id_.get()) != 0)) {
     return close(ECONNRESET);
   }
-  if (empty_sends_ && !post_empty(IBV_WR_SEND)) return close(ENOBUFS);
   if (empty_sends_) {
+    if (!post_empty(IBV_WR_SEND)) return close(ENOBUFS);
     nudge_time_ = hub_.now + kNudgeDelay;
     hub_.wake_by(nudge_time_);
   }
