@@ -78,7 +78,9 @@ void mark_down(const Parent& parent, const Config& config, TimePoint now, Bytes 
   const Duration retry = config.upstream.parent_retry;
   const TimePoint before = parent.down_until;
   parent.down_until = std::max(before, now + retry);
-  if (before + retry < now) log::warning(http::join("parent ", parent.name, " is down: ", cause));
+  // The clock starts at boot, so its zero need not be long ago.
+  if (before == TimePoint{} || before + retry < now)
+    log::warning(http::join("parent ", parent.name, " is down: ", cause));
 }
 
 ParentWatch::ParentWatch(Services& services, const std::shared_ptr<const Config>& config,

@@ -132,7 +132,8 @@ def test_nor_does_our_own_lack_of_descriptors(start_proxy, origin):
 def test_a_parent_that_refuses_sdp_streams_is_passed_over(start_proxy, nginx):
     full, other = start_proxy("server.connections_max = 1", workers=1), start_proxy()
     assert full.get(nginx.url("/10")).message().status == 200
-    proxy = start_proxy("upstream.parent_retry_ms = 600000\n" + parents(f"sdp://{full.endpoint}", f"sdp://{other.endpoint}"))
+    # The wait is longer than most test hosts have been up, which must not hide the first warning.
+    proxy = start_proxy("upstream.parent_retry_ms = 86400000\n" + parents(f"sdp://{full.endpoint}", f"sdp://{other.endpoint}"))
     client = proxy.connect()
     assert {client.request("POST", nginx.url(f"/10?{number}")).message().status for number in range(20)} == {405}
     eventually(lambda: f"parent {full.endpoint} is down" in proxy.log())
