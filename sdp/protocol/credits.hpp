@@ -53,13 +53,13 @@ class Credits {
   void on_room_changed() { owed_ = true; }
 
   // A bare update never calls for another, unless it left the peer unable to say DisConn.
-  // That is what lets idle peers fall silent.
-  [[nodiscard]] bool should_grant(std::uint32_t room) const {
+  // That is what lets idle peers fall silent. An update for payload waits until `room` is at least `batch`.
+  [[nodiscard]] bool should_grant(std::uint32_t room, std::uint32_t batch = 0) const {
     const std::uint32_t has = granted();
     if (available() == 0 || room <= has) return false;
     if (has == 0) return true;
     if (room <= kReserved) return false;
-    return has < kReserved || (owed_ && 2 * (has - kReserved) < room - kReserved);
+    return has < kReserved || (owed_ && room >= batch && 2 * (has - kReserved) < room - kReserved);
   }
 
   // A writer whose last payload credit went on an update spends one more, which the peer must answer.

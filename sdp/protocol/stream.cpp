@@ -128,7 +128,7 @@ void Stream::on_read(std::size_t count) {
   if (charged_ > depth_) refund();
   if (pulling_ && unread() == 0) carrier_->mark_dirty();
   if (!peer_finished_) credits_.on_room_changed();
-  if (credits_.should_grant(room())) send_later();
+  if (should_grant()) send_later();
 }
 
 bool Stream::may_write() {
@@ -296,8 +296,7 @@ void Stream::after_data(const wire::Header& header, std::size_t size) {
     wants_credit_ = false;
     notify(kWritable);
   }
-  if (size == 0 || wants_credit_ || shut_down_ != finished_ || must_ack_resize_ ||
-      credits_.should_grant(room()))
+  if (size == 0 || wants_credit_ || shut_down_ != finished_ || must_ack_resize_ || should_grant())
     send_later();
 }
 
@@ -345,7 +344,7 @@ bool Stream::send_due() {
     return true;
   }
   const bool ask = wants_credit_ && !shut_down_ && credits_.should_ask();
-  if (!ask && !credits_.should_grant(room())) return true;
+  if (!ask && !should_grant()) return true;
   if (!send_control(Mid::Data, Kind::Update)) return false;
   if (ask) credits_.on_asked();
   if (wants_credit_ && credits_.should_ask()) send_later();

@@ -174,6 +174,7 @@ class Stream : Pinned {
   void send_later();
 
   [[nodiscard]] std::uint32_t room() const;
+  [[nodiscard]] bool should_grant() const;
   [[nodiscard]] std::uint32_t depth_min() const;
   [[nodiscard]] std::uint32_t depth_max() const;
   void set_depth(std::uint32_t depth);

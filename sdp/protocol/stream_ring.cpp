@@ -18,6 +18,12 @@ std::uint32_t Stream::room() const {
   return free >= std::min<std::uint32_t>(depth_, 4) ? free : Credits::kReserved;
 }
 
+// A reader that lags would otherwise grant a few credits after each read, and wake the writer for each.
+bool Stream::should_grant() const {
+  constexpr std::uint32_t kBatchedDepthMin = 16;
+  return credits_.should_grant(room(), depth_ >= kBatchedDepthMin ? depth_ / 2U : 0);
+}
+
 std::uint32_t Stream::depth_min() const {
   return carrier_->ring_fixed() ? carrier_->terms().own_ring : hub_.first_ring(link()->is_client());
 }

@@ -226,6 +226,21 @@ TEST_P(OneStream, RingGrowsForBulkThenShrinks) {
   EXPECT_EQ(server().ring_depth(), 4U);
 }
 
+TEST_P(OneStream, AReaderThatLagsGrantsHalfARingAtOnce) {
+  pour(8);
+  const std::string plenty(100'000, 'x');
+  while (write(*client, plenty) > 0) pair.run_until_silent();
+  std::string sip(500, '\0');
+  std::size_t drunk = 0;
+  const std::size_t full = server().unread();
+  while (write(*client, plenty) == 0) {
+    drunk += server().read(sip);
+    pair.run_until_silent();
+    ASSERT_LT(drunk, full);
+  }
+  EXPECT_GT(drunk, full / 3);
+}
+
 TEST_P(OneStream, RingStaysSmallWhenTheBudgetIsHalfSpent) {
   pair.server_budget.set_limit(2 * pair.server_budget.used());
   pour(8);
