@@ -5,9 +5,7 @@
 
 namespace proxy {
 namespace {
-// The kernel doubles this, up to twice net.core.wmem_max.
-constexpr int kBypassSocketBytes = 512 * 1024;
-constexpr std::size_t kBypassChargeBytes = std::size_t{2} * kBypassSocketBytes;
+constexpr std::size_t kBypassChargeBytes = std::size_t{1024} * 1024;
 // Then an idle or stalled connection holds no descriptor, at either end.
 constexpr auto kBypassIdleTime = std::chrono::seconds(1);
 thread_local int bypasses = 0;
@@ -34,7 +32,7 @@ std::unique_ptr<BypassEnd> BypassEnd::offer_socket(Loop& loop, sdp::Stream& stre
   end->socket_ = sdp::UniqueFd(pair[0]);
   const sdp::UniqueFd theirs(pair[1]);
   shutdown(pair[0], SHUT_RD);
-  setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &kBypassSocketBytes, sizeof kBypassSocketBytes);
+  end->limit_unsent(0);
   return stream.offer_bypass(theirs.get()) ? std::move(end) : nullptr;
 }
 
@@ -80,6 +78,12 @@ void BypassEnd::commit(std::uint64_t offset, std::size_t count) {
   stream_.commit_bypass(offset, count);
   sent_ += count;
   set_deadline(loop().now() + kBypassIdleTime);
+}
+
+void BypassEnd::limit_unsent(std::size_t bytes) const {
+  // The kernel doubles this, up to twice net.core.wmem_max.
+  const auto half = static_cast<int>(std::max(bytes, kBypassChargeBytes) / 2);
+  if (socket_) setsockopt(socket_.get(), SOL_SOCKET, SO_SNDBUF, &half, sizeof half);
 }
 
 void BypassEnd::withdraw() {

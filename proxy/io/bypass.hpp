@@ -29,6 +29,8 @@ class BypassEnd final : Actor, sdp::Poller::Handler {
   std::size_t splice_from(const Pipe& pipe, std::size_t count);
   std::size_t announce(const FileSpan& span);
   void withdraw();
+  // 0 for the usual.
+  void limit_unsent(std::size_t bytes) const;
 
  private:
   BypassEnd(Loop& loop, sdp::Stream& stream);

@@ -60,6 +60,9 @@ class SdpChannel final : public Channel, sdp::Stream::Observer {
 
   [[nodiscard]] bool can_splice() const override { return bypass_ && bypass_->takes_splices(); }
   void invite_splice() override;
+  void limit_unsent(std::size_t bytes) override {
+    if (bypass_) bypass_->limit_unsent(bytes);
+  }
   std::size_t splice_from(const Pipe& pipe, std::size_t count) override;
   std::optional<std::size_t> pass_file(const FileSpan& span,
                                        const std::shared_ptr<const void>& owner) override;

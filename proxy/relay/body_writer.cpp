@@ -152,7 +152,7 @@ bool BodyWriter::splice(BodySource& source, Channel& from) {
 bool BodyWriter::drain_pipe() {
   while (in_pipe_ > 0) {
     const std::size_t count = to_.splice_from(*pipe_, in_pipe_);
-    if (count == 0 && !lane_ && !to_.shows_buffers()) lane_ = FastLane::open(loop_, to_, &*pipe_);
+    if (count == 0 && !lane_ && to_.can_splice()) lane_ = FastLane::open(loop_, to_, &*pipe_);
     if (count == 0) return false;
     in_pipe_ -= count;
   }
