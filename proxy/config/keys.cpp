@@ -131,7 +131,7 @@ std::vector<Key> make_keys() {
     {"sdp.ack_timeout", restart, "", [](V v, C c) { c.sdp.ack_timeout = v.number(1, 31); }},
     {"sdp.keepalive_ms", restart, "30000", [](V v, C c) { c.sdp.keepalive = duration(v); }},
     {"sdp.handshake_timeout_ms", restart, "30000", [](V v, C c) { c.sdp.handshake_timeout = duration(v); }},
-    {"sdp.busy_poll_us", restart, "50", [](V v, C c) { c.sdp.busy_poll = std::chrono::microseconds(v.number(0, 10000)); }},
+    {"sdp.busy_poll_us", restart, "15", [](V v, C c) { c.sdp.busy_poll = std::chrono::microseconds(v.number(0, 10000)); }},
     {"http.header_bytes_max", reload, R"("64KiB")", [](V v, C c) { c.http.header_bytes_max = v.size(1024, kMiB); }},
     {"http.idle_timeout_ms", reload, "120000", [](V v, C c) { c.http.idle_timeout = duration(v); }},
     {"http.request_head_timeout_ms", reload, "30000", [](V v, C c) { c.http.request_head_timeout = duration(v); }},
