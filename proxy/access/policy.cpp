@@ -76,7 +76,9 @@ Verdict Policy::decide(const Facts& facts) const {
     return {Verdict::Deny, "access.connect_ports"};
   if (facts.method == "PURGE" && !is_on_this_host(facts.client))
     return {Verdict::Deny, "the built-in rule that keeps PURGE to the proxy's own host"};
-  if (everyone_authenticates && facts.user.empty()) return {Verdict::NeedsUser};
+  // Only this host can purge, and its scripts have no password.
+  const bool is_purge = facts.method == "PURGE";
+  if (everyone_authenticates && facts.user.empty() && !is_purge) return {Verdict::NeedsUser};
   const auto guarded = [&facts] {
     return facts.destination ? guard(facts.client, *facts.destination) : Verdict{};
   };
@@ -87,7 +89,9 @@ Verdict Policy::decide(const Facts& facts) const {
       case Conditions::Result::NeedsAddress:
         return {Verdict::NeedsAddress};
       case Conditions::Result::NeedsUser:
-        return {Verdict::NeedsUser};
+        if (!is_purge || rule.conditions.methods) return {Verdict::NeedsUser};
+        if (!rule.allow) continue;
+        return guarded();
       case Conditions::Result::Yes:
         if (!rule.allow) return {Verdict::Deny, rule.name};
         return rule.conditions.destinations ? Verdict{} : guarded();

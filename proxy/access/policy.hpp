@@ -64,6 +64,7 @@ struct Policy {
   std::vector<Rule> rules;
   bool allow_by_default = true;
   bool has_password_file = false;
+  bool lower_case_user_names = false;
   bool everyone_authenticates = false;  // There are passwords, and no rule says who needs one.
   bool rules_use_destinations = false;
   std::map<std::string, std::string, std::less<>> password_hashes;

@@ -11,13 +11,17 @@ bool has_password_to_check(const access::Caller& caller) {
          (verdict == Verdict::Allow && caller.policy->names_domains_with_users());
 }
 
-Task<Result<LoginPtr>> check_password(const Context& context) {
+Task<Result<LoginPtr>> check_password(const Context& context, Channel& client) {
   using State = access::Logins::Login::State;
   const auto login = context.services.logins.find(context.config->access,
                                                   context.request.get(http::Name::ProxyAuthorization));
   Waiter waiter(context.job, login->settled);
-  while (!waiter.holds([&login] { return login->state != State::Checking; }))
+  const auto leave = [](std::atomic<int>* audience) { --*audience; };
+  std::unique_ptr<std::atomic<int>, decltype(leave)> seat(&login->audience);
+  while (!waiter.holds([&login] { return login->state != State::Checking; })) {
+    if (client.peer_finished() || client.error() != 0) seat.reset();
     co_await context.job.wait(kNever);
+  }
   if (login->state == State::Busy)
     co_return http::denied("too many passwords are waiting to be checked; try again", 503);
   co_return LoginPtr(login);

@@ -97,7 +97,7 @@ Task<Result<>> Exchange::respond() {
     check_at(probe_client_at_);
   }
   if (has_password_to_check(caller_)) {
-    Result<LoginPtr> login = co_await check_password(context_);
+    Result<LoginPtr> login = co_await check_password(context_, *client_.channel);
     if (!login) co_return login.error();
     caller_.login = std::move(*login);
   }

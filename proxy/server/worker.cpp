@@ -54,7 +54,6 @@ void Worker::reconfigure(const std::shared_ptr<const Config>& config, const TlsF
   config_ = {std::make_shared<std::shared_ptr<const Config>>(config), config.get()};
   upstream.trust = tls_files.trust;
   services.authority = tls_files.authority;
-  logins.forget();
   upstream.member_pool.clear();  // They may rest on a secret that has been withdrawn.
   loop_.coalescer().set_pause(config->server.coalesce);
   loop_.engine().retune(config->sdp);

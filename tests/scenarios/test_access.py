@@ -1,13 +1,9 @@
-import base64
 import contextlib
 
 import pytest
 from support.env import IN_GUEST, TRANSPORT, free_port, run
 from support.origin import Origin
-
-
-def basic(text):
-    return {"Proxy-Authorization": "Basic " + base64.b64encode(text.encode()).decode()}
+from support.wire import basic
 
 
 def saved_as(text, style):

@@ -1,5 +1,6 @@
 """One end of an HTTP connection, scripted byte by byte. It hides nothing, unlike a real client or server."""
 
+import base64
 import contextlib
 import socket
 import struct
@@ -25,6 +26,10 @@ class Message:
 
     def __getitem__(self, name):
         return ", ".join(value for key, value in self.fields if key.lower() == name.lower()) or None
+
+
+def basic(text):
+    return {"Proxy-Authorization": "Basic " + base64.b64encode(text.encode()).decode()}
 
 
 def encode(line, fields=None, body=b""):
