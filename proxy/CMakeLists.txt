@@ -48,7 +48,7 @@ proxy_folder(exchange USES http io relay tls access sites config log cache permi
 proxy_folder(admin USES http LINKS nlohmann_json::nlohmann_json Threads::Threads)
 proxy_folder(control USES http io sites config log disk cache cluster exchange LINKS nlohmann_json::nlohmann_json Threads::Threads)
 proxy_folder(server USES http io tls access config log disk cache permission upstream cluster exchange admin control LINKS metrics)
-proxy_folder(cli USES http io tls sites config log control server LINKS metrics ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+proxy_folder(cli USES http io tls sites config log disk control server LINKS metrics ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
 file(READ admin/status.html STATUS_PAGE)
 file(CONFIGURE OUTPUT status_page.inc CONTENT "R\"page(@STATUS_PAGE@)page\"" @ONLY)

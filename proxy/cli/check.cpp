@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "proxy/cli/commands.hpp"
+#include "proxy/cli/obstacles.hpp"
 #include "proxy/io/channel.hpp"
 #include "proxy/server/tls_files.hpp"
 
@@ -39,7 +40,11 @@ int check(const Config& config) {
   print_row("total", sdp.memory_bytes_max + (admitted * each) + pools + cache, "with heads of ordinary size");
   fmt::print("# Each SDP connection reserves {} KiB of the budget, so {} can be admitted.\n", reserved / 1024,
              admitted);
-  return 0;
+  std::vector<std::string> problems = obstacles_to_start(config);
+  problems.insert(problems.end(), config.flaws.begin(), config.flaws.end());
+  std::fflush(stdout);
+  for (const std::string& problem : problems) fmt::print(stderr, "sdproxy: {}\n", problem);
+  return problems.empty() ? 0 : kBadUsage;
 }
 
 }  // namespace proxy::cli

@@ -5,6 +5,9 @@
 
 namespace proxy::cli {
 
+inline constexpr int kFailed = 1;
+inline constexpr int kBadUsage = 2;
+
 int check(const Config& config);
 
 struct AdminOptions {

@@ -9,15 +9,17 @@
 namespace proxy::cli {
 namespace {
 
-constexpr int kFailed = 1;
-constexpr int kBadUsage = 2;
-
 int serve(const ConfigSources& sources, const std::shared_ptr<const Config>& config) {
   sdp::raise_soft_limits();
   hold_signals();
   log::start();
-  const std::shared_ptr<void> flush_log(nullptr, [](void*) { log::stop(); });
-  Server(sources, config).run();
+  try {
+    Server(sources, config).run();
+  } catch (...) {
+    log::stop(kFailed);
+    throw;
+  }
+  log::stop(0);
   return 0;
 }
 
@@ -140,6 +142,7 @@ int parse_and_run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
+  if (!app.get_subcommands().empty()) hold_reloads(false);
   if (*doctor_command) return examination.proxy.empty() ? doctor(examination) : probe(examination);
   // The other commands are for users too, who may not read the cluster's secret.
   if (!app.get_subcommands().empty() && !*check_command) sources.overrides.emplace_back("cluster.members=[]");
@@ -157,6 +160,7 @@ int parse_and_run(int argc, char** argv) {
 }  // namespace
 
 int run(int argc, char** argv) {
+  hold_reloads();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {

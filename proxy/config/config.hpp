@@ -127,6 +127,9 @@ struct Config {
     bool query_strings{};
   } log;
 
+  // Settings that cannot do what they say. `check` fails on them, but a proxy starts and warns.
+  std::vector<std::string> flaws;
+
   // Each key's effective value as TOML, in the manual's order; empty if it is unset.
   std::vector<std::pair<std::string, std::string>> effective;
 };

@@ -5,6 +5,7 @@
 #include <random>
 #include <sstream>
 
+#include "proxy/config/document.hpp"
 #include "proxy/config/keys.hpp"
 #include "proxy/http/text.hpp"
 #include "sdp/base/limits.hpp"
@@ -59,13 +60,13 @@ class Values {
   Values() {
     for (const Key& key : keys()) {
       names_.push_back(key.name);
-      if (!key.fallback.empty()) set(std::string(key.name), key.fallback, "the default");
+      if (!key.fallback.empty()) set(std::string(key.name), key.fallback, Value::kDefault);
     }
   }
 
   void read_file(const std::string& path) {
     try {
-      documents_.push_back(toml::parse(config::read_text_file(path), path));
+      documents_.push_back(config::parse_document(config::read_text_file(path), path));
     } catch (const toml::parse_error& error) {
       throw ConfigError(fmt::format("{}:{}: {}", path, error.source().begin.line, error.description()));
     }
@@ -84,8 +85,8 @@ class Values {
   // `text` is a TOML value or, as shells eat quotes, a bare string or a list of them.
   void set(const std::string& key, Bytes text, const std::string& origin) {
     try {
-      documents_.push_back(toml::parse(http::join("value = ", text)));
-    } catch (const toml::parse_error&) {
+      documents_.push_back(config::parse_document(http::join("value = ", text), origin));
+    } catch (const std::runtime_error&) {
       const bool bracketed = text.starts_with('[') && text.ends_with(']');
       toml::array words;
       for (Bytes rest = bracketed ? text.substr(1, text.size() - 2) : text; !rest.empty();) {
@@ -158,6 +159,14 @@ std::shared_ptr<const Config> load_config(const ConfigSources& sources, const Co
   }
   if (!config->cluster.members.empty() && config->cluster.secrets.empty())
     values.find("cluster.members")->reject("needs cluster.secret_file, by which members know each other");
+  if (const Config::Cache& cache = config->cache; cache.enabled && cache.disk_path.empty() &&
+                                                  cache.memory_bytes_max != 0 &&
+                                                  cache.object_bytes_max > cache.memory_bytes_max &&
+                                                  !values.find("cache.object_bytes_max")->is_default()) {
+    config->flaws.push_back(
+        values.find("cache.object_bytes_max")
+            ->complaint("is more than cache.memory_bytes_max, so no such object can be stored"));
+  }
   if (config->http.via_name.empty()) config->http.via_name = random_via_name();
   if (config->server.workers == 0)
     config->server.workers = running != nullptr ? running->server.workers : sdp::usable_cpus();

@@ -169,11 +169,15 @@ void read_rules(const Value& value, Config& config) {
 
 void read_passwords(const Value& value, Config& config) {
   config.access.has_password_file = config.access.everyone_authenticates = true;
-  value.read_lines([&hashes = config.access.password_hashes](Bytes line) -> const char* {
+  value.read_lines([&](Bytes line) -> const char* {
     const Bytes user = http::trim(http::take_until(line, ':'));
     const Bytes hash = http::trim(http::take_until(line, ':'));
     if (user.empty() || !is_known_hash(hash)) return "the line is not USER:HASH as htpasswd writes it";
-    const auto [entry, added] = hashes.emplace(user, hash);
+    if (!access::is_usable_hash(hash)) {
+      config.flaws.push_back(value.complaint(http::join(
+          http::excerpt(user), " cannot log in: the hash is cut, or not bcrypt, MD5, SHA or crypt")));
+    }
+    const auto [entry, added] = config.access.password_hashes.emplace(user, hash);
     return added || entry->second == hash ? nullptr : "this user has another password on an earlier line";
   });
 }

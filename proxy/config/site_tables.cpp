@@ -1,8 +1,8 @@
 #include "proxy/config/site_tables.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "proxy/config/document.hpp"
 #include "proxy/config/rules.hpp"
 #include "proxy/http/text.hpp"
 
@@ -127,7 +127,7 @@ toml::table parse_profile(const Value& value) {
   }
   const std::string source = is_file ? value.path().string() : name + ".toml";
   try {
-    return toml::parse(is_file ? read_text_file(source) : std::string(shipped->second), source);
+    return parse_document(is_file ? read_text_file(source) : std::string(shipped->second), source);
   } catch (const toml::parse_error& error) {
     throw ConfigError(fmt::format("{}:{}: {}", source, error.source().begin.line, error.description()));
   } catch (const ConfigError& error) {

@@ -1,6 +1,6 @@
 #include "proxy/config/value.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 #include <fstream>
@@ -50,13 +50,27 @@ std::optional<std::uint64_t> parse_size(Bytes text) {
 }  // namespace
 
 std::string unknown_key(Bytes key, std::span<const Bytes> known) {
-  // A key in the wrong section is likelier than a slip that changes most of its letters.
+  const std::string written = http::lowered(key.substr(0, 100));
   const auto leaf = [](Bytes name) { return name.substr(name.rfind('.') + 1); };
+  // A key in the wrong section is likelier than a slip that changes most of its letters.
   const auto distance = [&](Bytes name) {
-    return std::min(edit_distance(key.substr(0, 100), name),
-                    1 + edit_distance(leaf(key).substr(0, 100), leaf(name)));
+    return std::min(edit_distance(written, name), 1 + edit_distance(leaf(written), leaf(name)));
   };
-  return fmt::format("unknown key; did you mean {}?", *std::ranges::min_element(known, {}, distance));
+  // A slip, or a key without the words that follow it, such as a unit.
+  std::vector<Bytes> alike;
+  std::ranges::copy_if(known, std::back_inserter(alike), [&](Bytes name) {
+    return edit_distance(leaf(written), leaf(name)) <= std::max<std::size_t>(leaf(written).size() / 5, 1) ||
+           name.starts_with(written + "_");
+  });
+  if (!alike.empty())
+    return fmt::format("unknown key; did you mean {}?", *std::ranges::min_element(alike, {}, distance));
+  const Bytes section = Bytes(written).substr(0, written.rfind('.') + 1);
+  std::ranges::copy_if(known, std::back_inserter(alike), [&](Bytes name) {
+    return name.starts_with(section) && name.find('.', section.size()) == Bytes::npos;
+  });
+  const bool has_siblings = alike.size() > 1;
+  return has_siblings ? fmt::format("unknown key; those here are {}", fmt::join(alike, ", "))
+                      : "unknown key; `sdproxy check` without a config lists the keys";
 }
 
 std::string read_text_file(const std::filesystem::path& path) {
@@ -73,13 +87,13 @@ std::string read_text_file(const std::filesystem::path& path) {
   return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
 }
 
-void Value::reject(const std::string& cause) const {
+std::string Value::complaint(const std::string& cause) const {
   const auto& source = node_->source();
   const std::string place =
       origin_.empty() && source.path ? fmt::format("{}:{}", *source.path, source.begin.line) : origin_;
   std::string key;
-  http::append_printable(key, key_, true);
-  throw ConfigError(fmt::format("{}: {}: {}", place, key, cause));
+  http::append_printable(key, Bytes(key_).substr(0, 200), true);
+  return fmt::format("{}: {}: {}", place, key, cause);
 }
 
 Value Value::child(const toml::node& node, Bytes name) const {

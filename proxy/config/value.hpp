@@ -13,11 +13,16 @@ namespace proxy::config {
 
 class Value {
  public:
-  // `origin` is "--set" or a variable's name; empty for the file, whose nodes know their own lines.
+  static constexpr const char* kDefault = "the default";
+
+  // `origin` is kDefault, "--set" or a variable's name; empty for the file, whose nodes know their own lines.
   Value(const toml::node& node, std::string key, std::string origin)
       : node_(&node), key_(std::move(key)), origin_(std::move(origin)) {}
 
-  [[noreturn]] void reject(const std::string& cause) const;
+  // The cause, after the value's place and key.
+  [[nodiscard]] std::string complaint(const std::string& cause) const;
+  [[noreturn]] void reject(const std::string& cause) const { throw ConfigError(complaint(cause)); }
+  [[nodiscard]] bool is_default() const { return origin_ == kDefault; }
   [[nodiscard]] const toml::node& node() const { return *node_; }
   [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] Value child(const toml::node& node, Bytes name) const;
@@ -45,7 +50,7 @@ class Value {
   std::string origin_;
 };
 
-// "unknown key", with the nearest of `known` as a suggestion.
+// "unknown key", with one of `known` as a suggestion if any is alike.
 std::string unknown_key(Bytes key, std::span<const Bytes> known);
 // A whole file, which must be UTF-8. Throws ConfigError.
 std::string read_text_file(const std::filesystem::path& path);

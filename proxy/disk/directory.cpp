@@ -37,22 +37,28 @@ void Directory::claim() {
     }
     lock_ = std::move(opened);
   }
-  check_format();
+  if (!check_format()) write_format(format_file());
   claimed_ = true;
   // SQLite would make it readable by all, and gives its journal the same mode.
   if (!sdp::UniqueFd(open(index().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)))
     fail("write " + index().string());
 }
 
-void Directory::check_format() const {
-  const fs::path file = path_ / "sdproxy-format";
+void Directory::inspect() const {
+  if (access((path_ / "").c_str(), F_OK) != 0 && errno == ENOTDIR)
+    throw std::runtime_error(path_.string() + " is not a directory");
+  if (access(format_file().c_str(), R_OK) == 0) std::ignore = check_format();
+}
+
+bool Directory::check_format() const {
+  const fs::path file = format_file();
   std::ifstream in(file);
   if (!in && errno != ENOENT) fail("read " + file.string());
   std::string word;
   in >> std::setw(32) >> word;
   if (in.bad()) fail("read " + file.string());
   // An empty file is what a crash leaves while it is being written.
-  if (word.empty()) return write_format(file);
+  if (word.empty()) return false;
   const auto format = sdp::parse_decimal(word, UINT32_MAX);
   if (!format || *format == 0) throw std::runtime_error(file.string() + " does not hold a format's number");
   if (*format > kFormat) {
@@ -60,6 +66,7 @@ void Directory::check_format() const {
         "{} has format {}, which is newer than this sdproxy's {}; upgrade, or name another directory",
         path_.string(), *format, kFormat));
   }
+  return true;
 }
 
 void Directory::remove_index() const {

@@ -18,6 +18,8 @@ class Directory {
   // Makes it if it is missing, and locks it. Throws a Fault if it cannot be written, and any other
   // std::runtime_error if it is not for us to use.
   void claim();
+  // Changes nothing. Throws std::runtime_error if it is no directory, or of a format that we cannot read.
+  void inspect() const;
   [[nodiscard]] bool is_claimed() const { return claimed_; }
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path index() const { return path_ / "sdproxy-index.sqlite"; }
@@ -28,7 +30,9 @@ class Directory {
 
  private:
   [[nodiscard]] std::filesystem::path folder_path(unsigned folder) const;
-  void check_format() const;
+  [[nodiscard]] std::filesystem::path format_file() const { return path_ / "sdproxy-format"; }
+  // False if none has been written.
+  [[nodiscard]] bool check_format() const;
 
   std::filesystem::path path_;
   sdp::UniqueFd lock_;

@@ -9,8 +9,8 @@
 namespace proxy::log {
 
 void start();
-// Writes what is queued.
-void stop();
+// Writes what is queued. If stderr does not take it within a second, ends the process with `exit_status`.
+void stop(int exit_status);
 void set_level(const std::string& level);
 
 void debug(Bytes text);

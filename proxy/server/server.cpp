@@ -33,13 +33,6 @@ void run_on(Loop& loop, const std::function<void()>& work) {
 
 }  // namespace
 
-void hold_signals(bool held) {
-  sigset_t ours;
-  sigemptyset(&ours);
-  for (const int number : {SIGHUP, SIGTERM, SIGINT}) sigaddset(&ours, number);
-  pthread_sigmask(held ? SIG_BLOCK : SIG_UNBLOCK, &ours, nullptr);
-}
-
 Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
     : sources_(std::move(sources)),
       shared_(config->server.workers),
@@ -83,6 +76,7 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   tls_files_ = std::move(tls_files);
   log::set_level(config->log.level);
   for (const std::string& warning : tls_files_.warnings) log::warning(warning);
+  for (const std::string& flaw : config->flaws) log::warning(flaw);
   shared_.budget.set_limit(config->sdp.memory_bytes_max);
   shared_.cache.set_limit(config->cache.memory_limit());
   if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.set_limit(config->cache.disk_bytes_max);
@@ -147,7 +141,17 @@ void Server::reload() {
     ++reloads_applied_;
   } catch (const std::runtime_error& error) {
     log::error(http::join("the old config stays in force: ", error.what()));
+    reopen_access_log();
     ++reloads_rejected_;
+  }
+}
+
+// Log rotation sends SIGHUP too, and must not depend on the config file.
+void Server::reopen_access_log() {
+  try {
+    shared_.access_log.open(config_->log.access);
+  } catch (const std::runtime_error& error) {
+    log::error(error.what());
   }
 }
 

@@ -8,13 +8,10 @@
 #include "proxy/server/listeners.hpp"
 #include "proxy/server/report.hpp"
 #include "proxy/server/shared.hpp"
+#include "proxy/server/signals.hpp"
 #include "proxy/server/tls_files.hpp"
 
 namespace proxy {
-
-// Call before any thread starts. Only run() takes our signals, so one that comes earlier or later cannot
-// kill.
-void hold_signals(bool held = true);
 
 class Server final : public admin::Subject, Pinned {
  public:
@@ -35,6 +32,7 @@ class Server final : public admin::Subject, Pinned {
   void discover_members();
   void on_signal(int number);
   void reload();
+  void reopen_access_log();
   void drain();
   void check_drained();
   admin::Census take_census(std::size_t rows_max);

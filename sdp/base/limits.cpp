@@ -17,13 +17,19 @@
 namespace sdp {
 namespace {
 
-// Our cgroup (version 2) and its ancestors: a limit on any of them binds us.
-std::vector<std::filesystem::path> cgroup_folders() {
-  std::vector<std::filesystem::path> folders{"/sys/fs/cgroup"};
+// Our cgroup and its ancestors, since a limit on any of them binds us: those of version 2, and those of this
+// controller in version 1.
+std::vector<std::filesystem::path> cgroup_folders(const std::string& controller) {
+  const std::filesystem::path root = "/sys/fs/cgroup";
+  std::vector<std::filesystem::path> folders{root, root / controller};
   std::ifstream membership("/proc/self/cgroup");
-  for (std::string line; std::getline(membership, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (const auto& name : std::filesystem::path(line.substr(4))) folders.push_back(folders.back() / name);
+  for (std::string id, controllers, path; std::getline(membership, id, ':') &&
+                                          std::getline(membership, controllers, ':') &&
+                                          std::getline(membership, path);) {
+    if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
+    std::filesystem::path folder = controllers.empty() ? root : root / controller;
+    for (const auto& name : std::filesystem::path(path).relative_path()) folders.push_back(folder /= name);
   }
   return folders;
 }
@@ -46,22 +52,24 @@ unsigned usable_cpus() {
   cpu_set_t set;
   auto cpus = static_cast<std::size_t>(
       sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : sysconf(_SC_NPROCESSORS_ONLN));
-  for (const auto& folder : cgroup_folders()) {
-    std::size_t quota = 0;
-    std::size_t period = 0;
-    if (std::ifstream(folder / "cpu.max") >> quota >> period && period > 0) {
-      cpus = std::min(cpus, (quota + period - 1) / period);
+  for (const auto& folder : cgroup_folders("cpu")) {
+    std::int64_t quota = 0;
+    std::int64_t period = 0;
+    if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
+      std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+      std::ifstream(folder / "cpu.cfs_period_us") >> period;
     }
+    if (quota > 0 && period > 0) cpus = std::min<std::size_t>(cpus, (quota + period - 1) / period);
   }
   return static_cast<unsigned>(std::max<std::size_t>(cpus, 1));
 }
 
 std::size_t usable_memory_bytes() {
   auto bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  std::vector<std::filesystem::path> files{"/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-  for (const auto& folder : cgroup_folders()) files.push_back(folder / "memory.max");
-  for (const auto& file : files) {
-    if (std::size_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
+  for (const auto& folder : cgroup_folders("memory")) {
+    for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+      if (std::size_t limit = 0; std::ifstream(folder / file) >> limit) bytes = std::min(bytes, limit);
+    }
   }
   return bytes;
 }

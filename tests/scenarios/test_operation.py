@@ -1,13 +1,15 @@
 """Logs, reloads, draining and the admin port."""
 
+import fcntl
 import json
 import os
 import re
 import signal
+import subprocess
 import threading
 
 import pytest
-from support.env import BUILD, IN_GUEST, PATIENCE, TRANSPORT, eventually, free_port, run
+from support.env import BUILD, IN_GUEST, PATIENCE, TRANSPORT, accepts_tcp, eventually, free_port, run
 from support.load import ab
 
 
@@ -66,6 +68,34 @@ def test_a_bad_file_or_a_restart_key_changes_nothing(start_proxy, nginx):
     proxy.reload("server.connections_max = 99\nsdp.shared_ring = 64")
     eventually(lambda: "sdp.shared_ring has changed, but takes effect only at a restart" in proxy.log())
     assert proxy.metric("connections_limit") == 99 and proxy.get(nginx.url("/10")).message().status == 200
+
+
+def test_a_hostile_file_at_a_reload_is_survived_and_the_log_still_reopens(start_proxy, nginx, tmp):
+    proxy = start_proxy(f"log.access = '{tmp}/log'")
+    (tmp / "log").rename(tmp / "rotated")
+    proxy.reload("a." * 100000 + "a = 1")
+    assert proxy.get(nginx.url("/10")).message().status == 200
+    assert nginx.url("/10") in lines_of(tmp / "log", 1)[0]
+
+
+@pytest.mark.local
+def test_sighup_during_start_up_and_sigterm_with_stderr_full(tmp):
+    os.mkfifo(tmp / "config")
+    unread, full = os.pipe()
+    os.write(full, bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
+    port = free_port()
+    process = subprocess.Popen([BUILD / "bin/sdproxy", "--config", tmp / "config", f"--set=server.listen=127.0.0.1:{port}", "--set=admin.listen=off"], stderr=full)
+    try:
+        with (tmp / "config").open("w"):  # The start is now reading it, and waits until we close it.
+            process.send_signal(signal.SIGHUP)
+            (tmp / "config").unlink()
+        eventually(lambda: accepts_tcp(port))
+        process.terminate()
+        assert process.wait(PATIENCE) == 0
+    finally:
+        process.kill()
+        os.close(unread)
+        os.close(full)
 
 
 @pytest.mark.plain
