@@ -5,9 +5,9 @@ if(SDPROXY_FUZZ)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
   # Only the parsers, since the rest of their folders is slow to compile.
-  set(parsers access/domain_set access/network_set access/passwords access/policy cache/conditional cache/directives
-    cache/entry cache/variant cache/version config/document config/rules config/site_tables config/value exchange/doors permission/expiry
-    permission/permission sites/key sites/links sites/patterns sites/site tls/authority tls/ca_folder tls/certificate
+  set(parsers access/conditions access/domain_set access/network_set access/passwords access/policy cache/conditional cache/directives
+    cache/entry cache/variant cache/version config/conditions config/document config/rules config/site_tables config/value exchange/doors permission/expiry
+    permission/permission sites/key sites/links access/patterns sites/site tls/authority tls/ca_folder tls/certificate
     tls/openssl tls/session)
   list(TRANSFORM parsers REPLACE ".+" "../proxy/\\0.cpp")
   add_library(fuzzed STATIC ${parsers})

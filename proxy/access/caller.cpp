@@ -7,7 +7,15 @@ Bytes Caller::user() const {
 }
 
 Facts Caller::facts(const std::optional<Address>& destination, Bytes full_name) const {
-  return {client, request->method, request->url.host, request->url.port, destination, user(), full_name};
+  return {client,
+          request->method,
+          request->url.host,
+          request->url.port,
+          destination,
+          user(),
+          full_name.empty() ? reverse_name : full_name,
+          &request->url,
+          has_no_address};
 }
 
 Verdict Caller::verdict_on(const Address& address, Bytes full_name) const {
@@ -18,11 +26,13 @@ Verdict Caller::verdict_on(const Address& address, Bytes full_name) const {
 }
 
 Result<> Caller::keep_permitted(std::vector<Address>& addresses, Bytes full_name) const {
-  const Verdict first = verdict_on(addresses.front(), full_name);
+  std::optional<Verdict> first_denial;
   std::erase_if(addresses, [&](const Address& address) {
-    return verdict_on(address, full_name).kind != Verdict::Allow;
+    const Verdict verdict = verdict_on(address, full_name);
+    if (verdict.kind != Verdict::Allow && !first_denial) first_denial = verdict;
+    return verdict.kind != Verdict::Allow;
   });
-  if (addresses.empty()) return denial(first);
+  if (first_denial && (addresses.empty() || policy->squid_dns_rules)) return denial(*first_denial);
   return {};
 }
 

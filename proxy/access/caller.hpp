@@ -20,6 +20,10 @@ struct Caller {
   enum class Relay : std::uint8_t { None, FromThisHost, FromAnotherHost };
   Relay relay = Relay::None;
 
+  // These two are set only under access.squid_dns_rules.
+  std::string reverse_name;
+  bool has_no_address = false;
+
   [[nodiscard]] bool is_relayed() const { return relay != Relay::None; }
   // Empty unless the password was right.
   [[nodiscard]] Bytes user() const;

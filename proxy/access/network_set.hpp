@@ -10,7 +10,7 @@ namespace proxy::access {
 // A lookup costs one search for each prefix length in use, whatever the number of networks.
 class NetworkSet {
  public:
-  // False if `text` is not an address or a CIDR block.
+  // False if `text` is not an address or a range FIRST-LAST, with or without /BITS or /NETMASK after it.
   bool add(Bytes text);
   [[nodiscard]] bool contains(const Address& address) const;
 
@@ -21,6 +21,7 @@ class NetworkSet {
     std::set<Number> prefixes;
   };
   static Number prefix_of(const Address& address, unsigned bits);
+  void add_prefix(Number prefix, unsigned bits);
 
   std::vector<Group> groups_;
 };

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "proxy/http/text.hpp"
-
 namespace proxy::access {
 namespace {
 
@@ -36,28 +34,9 @@ bool is_on_this_host(const Address& client) {
   return answer->second;
 }
 
-bool contains(const std::vector<PortRange>& ranges, std::uint16_t port) {
-  return std::ranges::any_of(ranges,
-                             [port](PortRange range) { return range.first <= port && port <= range.last; });
-}
-
-Conditions::Result Conditions::match(const Facts& facts) const {
-  if (clients && !clients->contains(facts.client)) return Result::No;
-  // In any letter case, since some origins read methods that way.
-  const auto is_method = [&facts](Bytes method) { return http::equals_ignoring_case(method, facts.method); };
-  if (methods && std::ranges::none_of(*methods, is_method)) return Result::No;
-  if (ports && !contains(*ports, facts.port)) return Result::No;
-  if (domains && !domains->contains(facts.host) && !domains->contains(facts.full_host)) return Result::No;
-  if (destinations && !facts.destination) return Result::NeedsAddress;
-  if (destinations && !destinations->contains(*facts.destination)) return Result::No;
-  if (!users) return Result::Yes;
-  if (facts.user.empty()) return Result::NeedsUser;
-  return users->contains(facts.user) || users->contains("*") ? Result::Yes : Result::No;
-}
-
 bool Policy::names_domains_with_users() const {
   return std::ranges::any_of(
-      rules, [](const Rule& rule) { return rule.conditions.domains && rule.conditions.users; });
+      rules, [](const Rule& rule) { return rule.conditions.uses_names() && rule.conditions.uses_users(); });
 }
 
 Verdict Policy::guard(const Address& client, const Address& destination) {
@@ -72,6 +51,7 @@ Verdict Policy::guard(const Address& client, const Address& destination) {
 Verdict Policy::decide(const Facts& facts) const {
   if (!(clients ? clients->contains(facts.client) : is_private_or_own(facts.client)))
     return {Verdict::Deny, "access.clients"};
+  if (safe_ports && !contains(*safe_ports, facts.port)) return {Verdict::Deny, "access.safe_ports"};
   if (facts.method == "CONNECT" && !contains(connect_ports, facts.port))
     return {Verdict::Deny, "access.connect_ports"};
   if (facts.method == "PURGE" && !is_on_this_host(facts.client))

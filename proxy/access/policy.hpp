@@ -2,42 +2,10 @@
 #pragma once
 
 #include <map>
-#include <optional>
-#include <set>
 
-#include "proxy/access/domain_set.hpp"
-#include "proxy/access/network_set.hpp"
+#include "proxy/access/conditions.hpp"
 
 namespace proxy::access {
-
-struct Facts {
-  Address client;
-  Bytes method;
-  Bytes host;
-  std::uint16_t port = 0;
-  std::optional<Address> destination;  // Unset until the name is resolved.
-  Bytes user;                          // Empty until a password has been checked.
-  Bytes full_host;                     // What a DNS search domain made of `host`, if anything.
-};
-
-struct PortRange {
-  std::uint16_t first;
-  std::uint16_t last;
-};
-bool contains(const std::vector<PortRange>& ranges, std::uint16_t port);
-
-// All conditions that are set must hold; within one, any value will do.
-struct Conditions {
-  enum class Result : std::uint8_t { No, Yes, NeedsAddress, NeedsUser };
-  [[nodiscard]] Result match(const Facts& facts) const;
-
-  std::optional<NetworkSet> clients;
-  std::optional<DomainSet> domains;
-  std::optional<NetworkSet> destinations;
-  std::optional<std::vector<PortRange>> ports;
-  std::optional<std::set<std::string, std::less<>>> methods;
-  std::optional<std::set<std::string, std::less<>>> users;  // "*" is anyone with a valid password.
-};
 
 struct Rule {
   std::string name;
@@ -61,12 +29,15 @@ struct Policy {
 
   std::optional<NetworkSet> clients;  // Unset: this host and private networks.
   std::vector<PortRange> connect_ports;
+  std::optional<std::vector<PortRange>> safe_ports;
   std::vector<Rule> rules;
   bool allow_by_default = true;
   bool has_password_file = false;
   bool lower_case_user_names = false;
   bool everyone_authenticates = false;  // There are passwords, and no rule says who needs one.
   bool rules_use_destinations = false;
+  bool rules_use_names = false;
+  bool squid_dns_rules = false;
   std::map<std::string, std::string, std::less<>> password_hashes;
 };
 

@@ -3,15 +3,15 @@
 #include <span>
 
 #include "proxy/access/domain_set.hpp"
+#include "proxy/access/patterns.hpp"
 #include "proxy/http/url.hpp"
-#include "proxy/sites/patterns.hpp"
 
 namespace proxy {
 
 // One of [[cache.rules]]. All conditions that are set must hold.
 struct CacheRule {
   std::optional<access::DomainSet> domains;
-  std::optional<sites::Patterns> url_pattern;
+  std::optional<access::Patterns> url_pattern;
   bool store = true;
   std::optional<std::int64_t> lifetime_seconds;
 };

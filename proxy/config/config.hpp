@@ -22,6 +22,7 @@ struct Parent {
   bool sdp = false;
   std::string pool_key;
   std::string authorization;  // The value of Proxy-Authorization, or empty.
+  bool passes_login = false;  // A client's own Proxy-Authorization goes to it, and its 407 to the client.
   // Shared by the workers, so that one's failed connect spares the others theirs.
   mutable std::atomic<TimePoint> down_until{};
   mutable std::atomic<TimePoint> next_probe{};  // kNever while one runs.
@@ -76,6 +77,7 @@ struct Config {
     std::vector<std::unique_ptr<Parent>> parents;
     std::vector<Route> routes;
     Route default_route;
+    bool passes_logins = false;  // Some parent does.
   } upstream;
 
   struct Dns {

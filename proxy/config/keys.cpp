@@ -140,6 +140,8 @@ std::vector<Key> make_keys() {
     {"http.via_name", restart, "", read_via_name},
     {"access.clients", reload, "", [](V v, C c) { c.access.clients = read_networks(v); }},
     {"access.connect_ports", reload, "[443]", [](V v, C c) { c.access.connect_ports = read_ports(v); }},
+    {"access.safe_ports", reload, "", [](V v, C c) { c.access.safe_ports = read_ports(v); }},
+    {"access.squid_dns_rules", reload, "false", [](V v, C c) { c.access.squid_dns_rules = v.flag(); }},
     {"access.lower_case_user_names", reload, "false", [](V v, C c) { c.access.lower_case_user_names = v.flag(); }},
     {"access.password_file", reload, "", read_passwords},
     {"access.default", reload, R"("allow")", [](V v, C c) { c.access.allow_by_default = v.choice(kDefaults) == 1; }},

@@ -1,13 +1,10 @@
 // Reads the parts of the config that are tables and lists: rules, routes, parents and passwords.
 #pragma once
 
-#include "proxy/config/value.hpp"
+#include "proxy/config/conditions.hpp"
 
 namespace proxy::config {
 
-access::NetworkSet read_networks(const Value& value);
-std::vector<access::PortRange> read_ports(const Value& value);
-void add_pattern(const Value& value, sites::Patterns& patterns);
 void read_rules(const Value& value, Config& config);
 void read_passwords(const Value& value, Config& config);
 void read_parents(const Value& value, Config& config);

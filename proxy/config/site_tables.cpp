@@ -32,8 +32,8 @@ const std::map<Bytes, sites::Names Site::*>& name_keys() {
   return keys;
 }
 
-const std::map<Bytes, sites::Patterns Site::*>& pattern_keys() {
-  static const std::map<Bytes, sites::Patterns Site::*> keys{
+const std::map<Bytes, access::Patterns Site::*>& pattern_keys() {
+  static const std::map<Bytes, access::Patterns Site::*> keys{
       {"path_tokens", &Site::path_tokens},       {"immutable_paths", &Site::immutable_paths},
       {"uncached_paths", &Site::uncached_paths}, {"collapsed_paths", &Site::collapsed_paths},
       {"link_paths", &Site::link_paths},         {"service_paths", &Site::service_paths}};

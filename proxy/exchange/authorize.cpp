@@ -27,6 +27,28 @@ Task<Result<LoginPtr>> check_password(const Context& context, Channel& client) {
   co_return LoginPtr(login);
 }
 
+bool needs_lookup_first(const access::Caller& caller) {
+  const access::Policy& policy = *caller.policy;
+  if (!policy.squid_dns_rules) return false;
+  return caller.request->url.literal ? policy.rules_use_names
+                                     : caller.verdict().kind == Verdict::NeedsAddress;
+}
+
+Task<Done> look_up_first(const Context& context, access::Caller& caller) {
+  const http::Url& url = context.request.url;
+  upstream::Resolver& resolver = context.services.upstream.resolver;
+  if (url.literal) {
+    const std::string name = co_await resolver.name_of(context.job, *url.literal);
+    caller.reverse_name = name.empty() ? "none" : name;
+  } else {
+    const Result<upstream::Resolved> resolved =
+        co_await resolver.resolve(context.job, url.dns_name, url.port);
+    // A server that is silent does not say that there is no address.
+    caller.has_no_address = !resolved && resolved.error().status != 504;
+  }
+  co_return Done{};
+}
+
 Task<Result<>> authorize(const Context& context) {
   const Verdict verdict = context.caller.verdict();
   if (verdict.kind == Verdict::Allow) co_return Result<>{};

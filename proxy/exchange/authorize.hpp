@@ -12,4 +12,8 @@ bool has_password_to_check(const access::Caller& caller);
 Task<Result<LoginPtr>> check_password(const Context& context, Channel& client);
 Task<Result<>> authorize(const Context& context);
 
+// Under access.squid_dns_rules, the rules may need an address's name, or to know that a name has no address.
+bool needs_lookup_first(const access::Caller& caller);
+Task<Done> look_up_first(const Context& context, access::Caller& caller);
+
 }  // namespace proxy::exchange

@@ -10,6 +10,7 @@
 #include "proxy/exchange/store_reply.hpp"
 #include "proxy/exchange/tunnel.hpp"
 #include "proxy/sites/key.hpp"
+#include "proxy/upstream/connect.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -96,16 +97,23 @@ Task<Result<>> Exchange::respond() {
     probe_client_at_ = next_multiple(loop().now() + kClientProbePeriod / 2, kClientProbePeriod);
     check_at(probe_client_at_);
   }
+  if (needs_lookup_first(caller_)) co_await look_up_first(context_, caller_);
   if (has_password_to_check(caller_)) {
     Result<LoginPtr> login = co_await check_password(context_, *client_.channel);
     if (!login) co_return login.error();
     caller_.login = std::move(*login);
+    if (!request_.url.literal && needs_lookup_first(caller_)) co_await look_up_first(context_, caller_);
   }
   const Result<> allowed = co_await authorize(context_);
   if (!allowed) co_return allowed;
   if (is_for_us(request_)) co_return whole_or_cut(co_await send_own_answer(context_, reply_));
 
-  const bool cached = is_for_the_cache(context_) && !is_logged_in_at_origin();
+  bool cached = is_for_the_cache(context_) && !is_logged_in_at_origin();
+  if (cached && config_->upstream.passes_logins && !request_.url.secure) {
+    // Such a parent decides for each client, which a stored reply would not.
+    const Route* route = co_await upstream::choose_route(*this, services_.upstream, *config_, caller_);
+    cached = std::ranges::none_of(route->parents, &Parent::passes_login);
+  }
   const upstream::Order order{request_,       caller_, trail_.fetch,
                               &request_body_, &reply_, client_.own_connection};
   if (services_.authority && may_intercept(context_)) co_return co_await respond_by_intercepting(order);

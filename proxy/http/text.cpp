@@ -59,6 +59,18 @@ void append_printable(std::string& out, Bytes text, bool keep_spaces) {
   }
 }
 
+std::string percent_decoded(Bytes text) {
+  std::string decoded;
+  while (!text.empty()) {
+    unsigned char byte = 0;
+    const bool is_escape = text.size() >= 3 && text.front() == '%' &&
+                           std::from_chars(&text[1], &text[1] + 2, byte, 16).ptr == &text[1] + 2 && byte != 0;
+    decoded += is_escape ? static_cast<char>(byte) : text.front();
+    text.remove_prefix(is_escape ? 3 : 1);
+  }
+  return decoded;
+}
+
 std::string excerpt(Bytes text) {
   constexpr std::size_t kLengthMax = 120;
   std::string out = "\"";

@@ -48,6 +48,8 @@ bool list_contains(Bytes list, Bytes member);
 // Percent-encodes spaces if asked, and always controls and bytes past ASCII, so that a peer's text
 // cannot forge a log line or drive a terminal.
 void append_printable(std::string& out, Bytes text, bool keep_spaces);
+// A % that begins no escape stays as it is, and so does %00.
+std::string percent_decoded(Bytes text);
 // For quoting a peer's text in a message: printable, and cut short.
 std::string excerpt(Bytes text);
 

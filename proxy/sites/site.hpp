@@ -4,7 +4,7 @@
 #include <map>
 
 #include "proxy/access/domain_set.hpp"
-#include "proxy/sites/patterns.hpp"
+#include "proxy/access/patterns.hpp"
 
 namespace proxy::sites {
 
@@ -31,18 +31,18 @@ struct Site {
 
   Names signature_parameters;
   Names credential_fields;
-  Patterns path_tokens;
+  access::Patterns path_tokens;
   SignedRanges signed_ranges = SignedRanges::Maybe;
   bool checks_credentials_first = false;
 
-  Patterns immutable_paths;
-  Patterns uncached_paths;
-  Patterns collapsed_paths;
+  access::Patterns immutable_paths;
+  access::Patterns uncached_paths;
+  access::Patterns collapsed_paths;
   Names uncached_fields;
 
   // For the mirror.
-  Patterns link_paths;
-  Patterns service_paths;
+  access::Patterns link_paths;
+  access::Patterns service_paths;
   Names link_fields;
   Names dropped_parameters;
   std::string size_field;

@@ -200,8 +200,11 @@ Result<> Fetch::take_head(const Order& order) {
   if (auto failure = response_.parse(request.is_head() || is_head_only())) return std::move(*failure);
   if (response_.status == 101 && !request.wants_upgrade())
     return http::bad_reply("the origin switched protocols unasked");
-  if (response_.status == 407 && next_proxy() != nullptr)
-    return http::bad_reply("the parent " + parent()->name + " refused our credentials");
+  if (response_.status == 407 && next_proxy() != nullptr) {
+    const std::string who = "the parent " + parent()->name;
+    return parent()->passes_login ? http::denied(who + " needs a user name and password that it knows", 407)
+                                  : http::bad_reply(who + " refused our credentials");
+  }
   if (response_.is_interim()) {
     if (order.interim != nullptr) order.interim->send_interim(response_);
     response_.clear();

@@ -17,6 +17,12 @@ void append_request_line(std::string& out, const http::Request& request, bool to
   http::append(out, " HTTP/1.1\r\nHost: ", url.authority, "\r\n");
 }
 
+void append_login(std::string& out, const http::Request& request, const Parent& parent) {
+  const Bytes clients_own = parent.passes_login ? request.get(http::Name::ProxyAuthorization) : Bytes{};
+  const Bytes login = clients_own.empty() ? parent.authorization : clients_own;
+  if (!login.empty()) http::append(out, "Proxy-Authorization: ", login, "\r\n");
+}
+
 }  // namespace
 
 void append_request_head(std::string& out, const Order& order, const Parent* parent, const Config& config) {
@@ -44,8 +50,7 @@ void append_request_head(std::string& out, const Order& order, const Parent* par
   out.append(order.extra_fields);
 
   http::append(out, "Via: 1.", request.minor_version, " ", config.http.via_name, "\r\n");
-  if (parent != nullptr && !parent->authorization.empty())
-    http::append(out, "Proxy-Authorization: ", parent->authorization, "\r\n");
+  if (parent != nullptr) append_login(out, request, *parent);
   if (request.wants_upgrade())
     http::append(out, "Connection: upgrade\r\nUpgrade: ", request.combined("upgrade").value_or(""), "\r\n");
   if (request.has_member(Name::Te, "trailers")) out.append("Connection: te\r\nTE: trailers\r\n");

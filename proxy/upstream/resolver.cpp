@@ -1,6 +1,7 @@
 #include "proxy/upstream/resolver.hpp"
 
 #include <ares.h>
+#include <netdb.h>
 
 #include <algorithm>
 
@@ -120,15 +121,48 @@ Task<Result<Resolved>> Resolver::resolve(Job& job, Bytes name, std::uint16_t por
   co_return http::Failure{502, "dns_error", std::move(cause)};
 }
 
-Resolver::AnswerPtr Resolver::look_up(Bytes name) {
+Task<std::string> Resolver::name_of(Job& job, Address address) {
+  const std::pair<AnswerPtr, bool> entry = answer_for(address.ip_text());
+  const AnswerPtr& answer = entry.first;
+  if (entry.second) ask_for_name(address, answer);
+  Waiter waiter(job, answer->on_ready);
+  while (!waiter.holds([&answer] { return answer->ready; })) co_await job.wait(kNever);
+  co_return answer->found.full_name;
+}
+
+void Resolver::ask_for_name(const Address& address, const AnswerPtr& answer) {
+  // This call gives no TTL.
+  static constexpr auto kNameLife = std::chrono::minutes(1);
+  const auto on_result = [](void* context, int status, int /*timeouts*/, hostent* host) {
+    const std::unique_ptr<AnswerPtr> held(static_cast<AnswerPtr*>(context));
+    if (status == ARES_EDESTRUCTION) return;
+    Answer& named = **held;
+    if (status == ARES_SUCCESS) named.found.full_name = http::lowered(http::trim(host->h_name, "."));
+    named.expiry = Clock::now() + kNameLife;
+    named.ready = true;
+    named.on_ready.notify();
+  };
+  const int size = address.is_v4() ? sizeof(in_addr) : sizeof(in6_addr);
+  ares_gethostbyaddr(channel_, &address.ip[address.ip.size() - size], size, address.family(), on_result,
+                     new AnswerPtr(answer));
+  process(ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+}
+
+std::pair<Resolver::AnswerPtr, bool> Resolver::answer_for(Bytes name) {
   const auto known = answers_.find(name);
   if (known != answers_.end() && (!known->second->ready || loop_.now() < known->second->expiry))
-    return known->second;
+    return {known->second, false};
   if (answers_.size() >= kAnswersMax) answers_.clear();
   auto answer = answers_[std::string(name)] = std::make_shared<Answer>();
   answer->name = name;
-  answer->ask_for_ipv4_at = loop_.now() + kIpv6Patience;
   ++queries_;
+  return {answer, true};
+}
+
+Resolver::AnswerPtr Resolver::look_up(Bytes name) {
+  const auto [answer, is_new] = answer_for(name);
+  if (!is_new) return answer;
+  answer->ask_for_ipv4_at = loop_.now() + kIpv6Patience;
   // c-ares matches no line of the hosts file to a name that ends in a dot.
   if (name.ends_with('.')) ask(hosts_file_, std::string(name.substr(0, name.size() - 1)), AF_UNSPEC, answer);
   if (!answer->ready) ask(channel_, answer->name, AF_UNSPEC, answer);

@@ -28,6 +28,8 @@ class Resolver : Pinned {
   // `name` may be an address. A final dot keeps search domains off it. Gives at least one address.
   Task<Result<Resolved>> resolve(Job& job, Bytes name, std::uint16_t port,
                                  std::size_t most = kAddressesToTry);
+  // By reverse DNS or the hosts file; empty if it has none.
+  Task<std::string> name_of(Job& job, Address address);
   // Starts the query that a resolve() will soon want.
   void prepare(Bytes name) {
     if (!Address::parse_ip(name)) look_up(name);
@@ -47,7 +49,10 @@ class Resolver : Pinned {
   };
   using AnswerPtr = std::shared_ptr<Answer>;
 
+  // True if it is new, and must be asked for.
+  std::pair<AnswerPtr, bool> answer_for(Bytes name);
   AnswerPtr look_up(Bytes name);
+  void ask_for_name(const Address& address, const AnswerPtr& answer);
   void ask(ares_channeldata* channel, const std::string& name, int family, const AnswerPtr& answer);
   void on_answer(Answer& answer, int status, const ares_addrinfo* result);
   void on_socket_state(int fd, bool readable, bool writable);

@@ -34,6 +34,32 @@ def test_the_first_matching_rule_decides_and_a_denial_names_it(start_proxy, ngin
     assert "access.clients" in proxy.get(nginx.url("/10")).message().text
 
 
+def test_negation_patterns_and_safe_ports(start_proxy, nginx, tmp):
+    (tmp / "domains").write_text("a.test  .b.test\tc.test # three\n")
+    proxy = start_proxy(f"""
+        access.safe_ports = [80, {nginx.port}]
+        access.rules = [
+          {{ name = "listed", action = "deny", domains_file = '{tmp}/domains' }},
+          {{ name = "programs", action = "deny", path_patterns = ['\\.exe$'], none_of = [{{ url_patterns = ['^http://good\\.test/'] }}] }},
+          {{ name = "either", action = "deny", any_of = [{{ domain_patterns = ['^good'] }}, {{ methods = ["PUT"] }}] }},
+        ]""")
+    client = proxy.connect()
+    for url, cause in [("http://x.b.test/", "listed"), ("http://c.test/", "listed"), (nginx.url("/a.%65xe"), "programs"),
+                       ("http://good.test./a.exe", "either"), ("http://d.test:25/", "access.safe_ports")]:
+        assert cause in client.get(url).message().text
+    assert client.get(nginx.url("/10")).message().status == 200
+
+
+def test_a_parent_can_be_given_each_clients_own_login(start_proxy, nginx, tmp):
+    (tmp / "passwords").write_text(run("htpasswd", "-nbs", "ann", "pw").stdout)
+    parent = start_proxy(f"access.password_file = '{tmp}/passwords'\naccess.connect_ports = [{nginx.port}]")
+    proxy = start_proxy(f"upstream.parents = [{{ url = '{parent.url}', pass_login = true }}]\naccess.connect_ports = [{nginx.port}]")
+    for fields, status in [(basic("ann:pw"), 200), (basic("ann:wrong"), 407), ({}, 407)]:
+        reply = proxy.get(nginx.url("/cached/10"), fields).message()
+        assert reply.status == status and (status == 200 or reply["Proxy-Authenticate"].startswith("Basic"))
+        assert proxy.connect().request("CONNECT", nginx.endpoint, fields).head().status == status
+
+
 def test_rules_see_the_resolved_address_even_for_a_cached_reply(start_proxy, nginx):
     proxy = start_proxy()
     url = f"http://localhost:{nginx.port}/cached/10"

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <rapidcheck.h>
 
 #include "proxy/access/policy.hpp"
 
@@ -41,6 +42,35 @@ TEST(Policy, OnlyARuleThatNamesTheNetworkLiftsAGuard) {
   policy.rules[0].conditions.destinations.emplace().add("127.0.0.0/8");
   EXPECT_EQ(decide(policy, "10.250.1.2", "127.0.0.1"), access::Verdict::Allow);
   EXPECT_EQ(decide(policy, "10.250.1.2", "not resolved"), access::Verdict::NeedsAddress);
+}
+
+TEST(NetworkSet, ARangeHoldsExactlyItsAddresses) {
+  EXPECT_TRUE(rc::check([] {
+    const int first = *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0, 600));
+    const int last = *rc::gen::inRange(first, 600);
+    const int host_bits = *rc::gen::inRange(0, 4);
+    const auto text = [](int number) {
+      return "10.0." + std::to_string(number / 256) + "." + std::to_string(number % 256);
+    };
+    access::NetworkSet set;
+    RC_ASSERT(
+        set.add(text(first) + "-" + text(last) + "/255.255.255." + std::to_string(256 - (1 << host_bits))));
+    for (int number = 0; number < 620; ++number) {
+      const bool inside =
+          first >> host_bits <= number >> host_bits && number >> host_bits <= last >> host_bits;
+      RC_ASSERT(set.contains(Address::parse_ip(text(number)).value_or(Address{})) == inside);
+    }
+  }));
+}
+
+TEST(NetworkSet, TakesTheWidestRangeAndRefusesWhatIsNone) {
+  access::NetworkSet set;
+  for (const char* text : {"10.0.0.9-10.0.0.1", "10.0.0.1-::1", "10.0.0.0/255.0.255.0", "10.0.0.0/33",
+                           "::/255.0.0.0", "10.0.0.1-", "/8"})
+    EXPECT_FALSE(set.add(text)) << text;
+  EXPECT_TRUE(set.add("::1-ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff"));
+  EXPECT_TRUE(set.contains(Address::loopback_v4()));
+  EXPECT_FALSE(set.contains(Address{}));
 }
 
 }  // namespace

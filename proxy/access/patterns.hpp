@@ -9,7 +9,7 @@ namespace re2 {
 class RE2;
 }
 
-namespace proxy::sites {
+namespace proxy::access {
 
 // RE2 patterns, any of which may match anywhere in a text.
 class Patterns {
@@ -24,4 +24,4 @@ class Patterns {
   std::vector<std::shared_ptr<const re2::RE2>> patterns_;
 };
 
-}  // namespace proxy::sites
+}  // namespace proxy::access

@@ -1,10 +1,10 @@
-#include "proxy/sites/patterns.hpp"
+#include "proxy/access/patterns.hpp"
 
 #include <re2/re2.h>
 
 #include <algorithm>
 
-namespace proxy::sites {
+namespace proxy::access {
 
 std::string Patterns::add(const std::string& pattern) {
   re2::RE2::Options options(re2::RE2::Latin1);  // A URL is bytes, and need not be UTF-8.
@@ -23,4 +23,4 @@ bool Patterns::erase_from(std::string& text) const {
   return text.size() != size;
 }
 
-}  // namespace proxy::sites
+}  // namespace proxy::access
