@@ -41,6 +41,12 @@ void Engine::stop_accepting(Acceptor& acceptor) {
   }
 }
 
+void Engine::retire_links(const Acceptor& acceptor) {
+  for (Link& link : hub_.links) {
+    if (link.acceptor == &acceptor) link.retire();
+  }
+}
+
 void Engine::settle() {
   hub_.settle();
   local_->recycle();

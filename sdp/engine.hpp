@@ -28,6 +28,9 @@ class Engine : Pinned {
   void accept(std::unique_ptr<LinkRequest> request, Acceptor& acceptor);
   // Links that `acceptor` took stay up for their streams, and open no more.
   void stop_accepting(Acceptor& acceptor);
+  // Tells those links' clients to dial again for new streams. Streams that are on their way are still
+  // accepted.
+  void retire_links(const Acceptor& acceptor);
 
   void set_time(TimePoint now) { hub_.now = now; }
   [[nodiscard]] TimePoint now() const { return hub_.now; }

@@ -35,6 +35,8 @@ class Listener : Pinned {
   void forget_poller() { poller_ = nullptr; }
   // False once its device has gone: listen afresh.
   [[nodiscard]] virtual bool healthy() const { return true; }
+  // A socket that another process can listen on too, by local::adopt(); -1 if it has none.
+  [[nodiscard]] virtual int shareable_socket() const { return -1; }
   // Closes the UDP socket on which iWARP clients ask for the port. False if there was none.
   virtual bool give_up_udp_port() { return false; }
 

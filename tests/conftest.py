@@ -27,7 +27,7 @@ for name in ["LD_PRELOAD", "http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PRO
 def is_in_share(item, marks):
     """SHARE=2/3 runs the second third of the scenarios that are about no transport. Those that are about one all run."""
     part, parts = map(int, os.environ.get("SHARE", "1/1").split("/"))
-    if marks & {"sdp", "verbs", "guest", "local", "plain", "iwarp"}:
+    if marks & {"sdp", "verbs", "guest", "local", "plain", "iwarp", "every_transport"}:
         return True
     return zlib.crc32(item.nodeid.encode()) % parts == part - 1
 

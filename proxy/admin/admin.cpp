@@ -1,5 +1,7 @@
 #include "proxy/admin/admin.hpp"
 
+#include <fcntl.h>
+
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/read_until.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -30,7 +32,8 @@ struct Visit {
 };
 
 // A blank line, after CRLF or LF.
-using Position = asio::buffers_iterator<asio::const_buffers_1>;
+using Position =
+    asio::buffers_iterator<decltype(asio::dynamic_buffer(std::declval<std::string&>()))::const_buffers_type>;
 std::pair<Position, bool> find_end_of_head(Position first, Position last) {
   const std::string text(first, last);
   if (text.find("\n\r\n") != std::string::npos || text.find("\n\n") != std::string::npos) return {last, true};
@@ -52,11 +55,13 @@ void serve(const std::shared_ptr<Visit>& visit) {
 
 void accept_next(const std::shared_ptr<Port>& port) {
   port->acceptor.async_accept([port](ErrorCode error, tcp::socket socket) {
+    if (!port->acceptor.is_open() && error) return;
     if (error) {
       // Most likely no descriptor is free, and trying again at once would spin.
       port->pause.expires_after(std::chrono::milliseconds(100));
       return port->pause.async_wait([port](ErrorCode) { accept_next(port); });
     }
+    fcntl(socket.native_handle(), F_SETFD, FD_CLOEXEC);  // Or a successor would hold it open.
     if (port.use_count() <= kVisitsMax) {
       serve(std::make_shared<Visit>(
           Visit{port, std::move(socket), asio::steady_timer(port->acceptor.get_executor(), kVisitTime), {}}));
@@ -67,17 +72,26 @@ void accept_next(const std::shared_ptr<Port>& port) {
 
 }  // namespace
 
-Address start(asio::io_context& io, const Address& address, Subject& server) {
-  try {
-    const tcp::endpoint endpoint(asio::ip::make_address(address.ip_text()), address.port);
-    const auto port =
-        std::make_shared<Port>(Port{tcp::acceptor(io, endpoint), asio::steady_timer(io), server});
-    accept_next(port);
-    return address.with_port(port->acceptor.local_endpoint().port());
-  } catch (const boost::system::system_error& error) {
-    throw std::runtime_error("admin.listen: cannot listen on " + address.text() + ": " +
-                             error.code().message());
-  }
+sdp::UniqueFd listen(const Address& address) {
+  sdp::UniqueFd bound(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  const sdp::SocketAddress name = address.to_socket();
+  if (!bound || setsockopt(bound.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+      bind(bound.get(), name.get(), name.length) != 0 || ::listen(bound.get(), SOMAXCONN) != 0)
+    throw std::system_error(errno, std::generic_category(),
+                            "admin.listen: cannot listen on " + address.text());
+  return bound;
+}
+
+std::shared_ptr<void> start(asio::io_context& io, int socket, Subject& server) {
+  const tcp family = Address::of_socket(socket).value_or(Address{}).is_v4() ? tcp::v4() : tcp::v6();
+  const auto port = std::make_shared<Port>(
+      Port{tcp::acceptor(io, family, fcntl(socket, F_DUPFD_CLOEXEC, 0)), asio::steady_timer(io), server});
+  accept_next(port);
+  return {port.get(), [port](void*) {
+            ErrorCode ignored;
+            std::ignore = port->acceptor.close(ignored);
+          }};
 }
 
 }  // namespace proxy::admin

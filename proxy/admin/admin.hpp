@@ -1,7 +1,10 @@
 // The admin port: a small HTTP server on the main thread, one request to a connection.
 #pragma once
 
+#include <memory>
+
 #include "proxy/admin/connection_row.hpp"
+#include "sdp/base/unique_fd.hpp"
 
 namespace boost::asio {
 class io_context;
@@ -21,8 +24,10 @@ class Subject {
   ~Subject() = default;
 };
 
-// Serves until `io` stops, and returns the address bound. Throws std::runtime_error if it cannot listen.
-Address start(boost::asio::io_context& io, const Address& address, Subject& server);
+// Throws std::runtime_error.
+sdp::UniqueFd listen(const Address& address);
+// Takes visitors from a copy of that socket until the result is destroyed.
+std::shared_ptr<void> start(boost::asio::io_context& io, int socket, Subject& server);
 
 // The whole reply to a request head.
 std::string respond(Bytes head, Subject& server);

@@ -9,12 +9,13 @@
 namespace proxy::cli {
 namespace {
 
-int serve(const ConfigSources& sources, const std::shared_ptr<const Config>& config) {
+int serve(const ConfigSources& sources, const std::shared_ptr<const Config>& config,
+          const StartOptions& options) {
   sdp::raise_soft_limits();
   hold_signals();
   log::start();
   try {
-    Server(sources, config).run();
+    Server(sources, config, options).run();
   } catch (...) {
     log::stop(kFailed);
     throw;
@@ -83,7 +84,8 @@ CLI::App* add_env_command(CLI::App& app, EnvOptions& options) {
 int parse_and_run(int argc, char** argv) {
   CLI::App app(
       "An HTTP forward proxy that clients reach over SDP on RDMA, shared memory or TCP.\n"
-      "With no subcommand it runs in the foreground; SIGHUP reloads and SIGTERM drains.",
+      "With no subcommand it runs in the foreground; SIGHUP reloads, SIGTERM drains and SIGUSR2 starts a "
+      "successor.",
       "sdproxy");
   app.fallthrough()->require_subcommand(0, 1);
   app.set_version_flag("--version", "sdproxy " SDPROXY_VERSION);
@@ -94,6 +96,9 @@ int parse_and_run(int argc, char** argv) {
   app.add_option("--set", sources.overrides, "Override one key, as in --set sdp.ring_max=64")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  StartOptions start{.command = {argv, argv + argc}};
+  app.add_flag("--takeover", start.takeover,
+               "Replace the proxy that listens at the same address, losing no request");
 
   const auto* check_command =
       app.add_subcommand("check", "Validate the config; print it and its worst-case memory");
@@ -154,7 +159,7 @@ int parse_and_run(int argc, char** argv) {
   if (*cache_command) return run_cache_command(*cache_command, *config, cache);
   if (*ca_command) return ca_command->got_subcommand("init") ? ca_init(*config, ca) : ca_renew(*config, ca);
   if (*env_command) return env(*config, environment);
-  return serve(sources, config);
+  return serve(sources, config, start);
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ struct Config {
     std::size_t connections_max{};
     std::size_t connections_per_client_max{};
     Milliseconds drain_timeout{};
+    Milliseconds takeover_timeout{};
     Duration coalesce{};
   } server;
 

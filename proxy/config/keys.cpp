@@ -114,6 +114,7 @@ std::vector<Key> make_keys() {
     {"server.connections_max", reload, "65536", [](V v, C c) { c.server.connections_max = v.number(1, kCountMax); }},
     {"server.connections_per_client_max", reload, "0", [](V v, C c) { c.server.connections_per_client_max = v.number(0, kCountMax); }},
     {"server.drain_timeout_ms", reload, "25000", [](V v, C c) { c.server.drain_timeout = duration(v); }},
+    {"server.takeover_timeout_ms", reload, "86400000", [](V v, C c) { c.server.takeover_timeout = duration(v); }},
     {"server.coalesce_us", reload, "100", [](V v, C c) { c.server.coalesce = std::chrono::microseconds(v.number(0, 1000)); }},
     {"admin.listen", restart, R"("127.0.0.1:9328")", read_admin},
     {"admin.connection_series_max", reload, "256", [](V v, C c) { c.admin.connection_series_max = v.number(0, kCountMax); }},

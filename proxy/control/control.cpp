@@ -13,13 +13,7 @@ namespace {
 
 constexpr std::size_t kSessionsMax = 32;
 
-void send_last_word(const LineSocket& client, const std::function<Json()>& work) {
-  Json word;
-  try {
-    word = {{"done", work()}};
-  } catch (const std::exception& error) {
-    word = {{"error", error.what()}};
-  }
+void send_last_word(const LineSocket& client, const Json& word) {
   try {
     client.send(word);
   } catch (const std::runtime_error& error) {
@@ -30,38 +24,53 @@ void send_last_word(const LineSocket& client, const std::function<Json()>& work)
 
 class Session : Pinned {
  public:
-  Session(LineSocket client, exchange::Services& worker)
-      : client_(std::move(client)), thread_([this, &worker] {
-          send_last_word(client_, [&] {
-            return run_command(client_.receive().value_or(Json::object()), worker, client_);
-          });
+  Session(LineSocket client, exchange::Services& worker, const Service::OnSuccessor& on_successor)
+      : client_(std::make_shared<LineSocket>(std::move(client))), thread_([this, &worker, &on_successor] {
+          run(worker, on_successor);
           ended_ = true;
         }) {}
-  ~Session() { client_.shut_down(); }
+  ~Session() {
+    if (!ended_) client_->shut_down();
+  }
   [[nodiscard]] bool has_ended() const { return ended_; }
 
  private:
-  LineSocket client_;
+  void run(exchange::Services& worker, const Service::OnSuccessor& on_successor) {
+    try {
+      const Json request = client_->receive().value_or(Json::object());
+      if (request.contains("takeover")) return on_successor(client_, request.at("takeover") == "if draining");
+      send_last_word(*client_, {{"done", run_command(request, worker, *client_)}});
+    } catch (const std::exception& error) {
+      send_last_word(*client_, {{"error", error.what()}});
+    }
+  }
+
+  std::shared_ptr<LineSocket> client_;
   std::atomic<bool> ended_{false};
   std::jthread thread_;
 };
 
-class Listener : Pinned {
+class Listener final : public Service {
  public:
-  Listener(const Config& config, exchange::Services& worker)
+  Listener(const Config& config, exchange::Services& worker, OnSuccessor on_successor)
       : socket_(LineSocket::listen(config)),
+        on_successor_(std::move(on_successor)),
         thread_([this, &worker](const std::stop_token& stop) { serve(stop, worker); }) {}
-  ~Listener() {
+  ~Listener() override { stop_listening(); }
+
+  void stop_listening() override {
+    if (!socket_) return;
     thread_.request_stop();
     shutdown(socket_.get(), SHUT_RDWR);
+    thread_.join();
+    socket_.reset();
   }
 
  private:
   void serve(const std::stop_token& stop, exchange::Services& worker) {
-    std::list<Session> sessions;
     while (!stop.stop_requested()) {
       sdp::UniqueFd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-      sessions.remove_if([](const Session& session) { return session.has_ended(); });
+      sessions_.remove_if([](const Session& session) { return session.has_ended(); });
       if (!accepted) {
         if (errno != EINVAL)
           std::this_thread::sleep_for(Milliseconds(100));  // Out of descriptors, most likely.
@@ -70,24 +79,27 @@ class Listener : Pinned {
       LineSocket client(std::move(accepted));
       const char* refusal = client.peer_user() != 0 && client.peer_user() != geteuid()
                                 ? "only the proxy's own user and root may command it"
-                            : sessions.size() == kSessionsMax ? "the proxy is running 32 commands already"
-                                                              : nullptr;
+                            : sessions_.size() == kSessionsMax ? "the proxy is running 32 commands already"
+                                                               : nullptr;
       if (refusal == nullptr) {
-        sessions.emplace_back(std::move(client), worker);
+        sessions_.emplace_back(std::move(client), worker, on_successor_);
       } else {
-        send_last_word(client, [refusal]() -> Json { throw std::runtime_error(refusal); });
+        send_last_word(client, {{"error", refusal}});
       }
     }
   }
 
   sdp::UniqueFd socket_;
+  OnSuccessor on_successor_;
+  std::list<Session> sessions_;
   std::jthread thread_;
 };
 
 }  // namespace
 
-std::shared_ptr<void> start(const Config& config, exchange::Services& worker) {
-  return std::make_shared<Listener>(config, worker);
+std::unique_ptr<Service> start(const Config& config, exchange::Services& worker,
+                               Service::OnSuccessor on_successor) {
+  return std::make_unique<Listener>(config, worker, std::move(on_successor));
 }
 
 sdp::UniqueFd open_own(const Config& config) { return LineSocket::connect_own(config); }

@@ -1,10 +1,12 @@
 #include "proxy/control/line_socket.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "proxy/http/text.hpp"
+#include "sdp/local/rendezvous.hpp"
 
 namespace proxy::control {
 namespace {
@@ -16,6 +18,19 @@ std::string name_of(const Config& config) {
 
 [[noreturn]] void fail_socket(const std::string& what) {
   throw std::system_error(errno, std::generic_category(), what);
+}
+
+ucred peer_of(int socket) {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
+    fail_socket("cannot tell the peer's user");
+  return peer;
+}
+
+void await(int socket, short event, int patience_ms) {
+  pollfd wanted{socket, event, 0};
+  if (poll(&wanted, 1, patience_ms) == 0) throw std::runtime_error("the other process does not answer");
 }
 
 template <class Call>
@@ -56,31 +71,47 @@ LineSocket LineSocket::connect(const Config& config) {
   return socket;
 }
 
+std::optional<LineSocket> LineSocket::find(const Config& config) {
+  sdp::UniqueFd connected = open_named(name_of(config), ::connect, SOCK_NONBLOCK);
+  return connected ? std::optional(LineSocket(std::move(connected))) : std::nullopt;
+}
+
 sdp::UniqueFd LineSocket::connect_own(const Config& config) {
   sdp::UniqueFd connected = open_named(name_of(config), ::connect, SOCK_NONBLOCK);
-  ucred peer{};
-  socklen_t size = sizeof peer;
   // Another process may have taken the name before we started.
-  const bool is_own = connected && getsockopt(connected.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-                      peer.pid == getpid();
+  const bool is_own = connected && peer_of(connected.get()).pid == getpid();
   return is_own ? std::move(connected) : sdp::UniqueFd();
 }
 
-uid_t LineSocket::peer_user() const {
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
-    fail_socket("cannot tell the peer's user");
-  return peer.uid;
+uid_t LineSocket::peer_user() const { return peer_of(socket_.get()).uid; }
+
+pid_t LineSocket::peer_process() const { return peer_of(socket_.get()).pid; }
+
+void LineSocket::set_patience(Duration patience) {
+  patience_ms_ = static_cast<int>(patience / Milliseconds(1));
 }
 
-void LineSocket::send(const Json& message) const {
+void LineSocket::send(const Json& message, int attached) const {
   const std::string line = to_line(message);
   for (Bytes rest = line; !rest.empty();) {
-    const ssize_t count = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (count < 0 && errno != EINTR) fail_socket("the control socket broke");
+    await(socket_.get(), POLLOUT, patience_ms_);
+    // A descriptor goes with the first byte alone, which is either sent or not.
+    const ssize_t count = attached < 0
+                              ? ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT)
+                          : sdp::local::send_packet(socket_.get(), rest.substr(0, 1), attached) ? 1
+                                                                                                : -1;
+    if (count < 0 && errno != EAGAIN) fail_socket("the control socket broke");
+    if (count > 0) attached = -1;
     rest.remove_prefix(std::max<ssize_t>(count, 0));
   }
+}
+
+sdp::UniqueFd LineSocket::take_attached() {
+  if (attached_.empty())
+    throw std::runtime_error("a descriptor did not arrive; raise the limit on open files (ulimit -n)");
+  sdp::UniqueFd oldest = std::move(attached_.front());
+  attached_.pop_front();
+  return oldest;
 }
 
 std::optional<Json> LineSocket::receive() {
@@ -89,9 +120,12 @@ std::optional<Json> LineSocket::receive() {
   while ((end = unread_.find('\n')) == std::string::npos) {
     if (unread_.size() > kLineBytesMax) throw std::runtime_error("a control message is larger than 4 MiB");
     std::array<char, 16384> buffer;
-    const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+    await(socket_.get(), POLLIN, patience_ms_);
+    sdp::UniqueFd attached;
+    const ssize_t count = sdp::local::receive_packet(socket_.get(), buffer, &attached);
+    if (attached) attached_.push_back(std::move(attached));
     if (count == 0) return std::nullopt;
-    if (count < 0 && errno != EINTR) fail_socket("the control socket broke");
+    if (count < 0 && errno != EAGAIN) fail_socket("the control socket broke");
     unread_.append(buffer.data(), std::max<ssize_t>(count, 0));
   }
   const std::string line = unread_.substr(0, end);

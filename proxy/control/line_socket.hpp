@@ -2,6 +2,7 @@
 // out.
 #pragma once
 
+#include <list>
 #include <nlohmann/json.hpp>
 
 #include "proxy/config/config.hpp"
@@ -23,12 +24,19 @@ class LineSocket {
   // set.
   static sdp::UniqueFd listen(const Config& config);
   static LineSocket connect(const Config& config);
+  // Unset if nothing listens.
+  static std::optional<LineSocket> find(const Config& config);
   // From the proxy itself. It neither blocks nor throws.
   static sdp::UniqueFd connect_own(const Config& config);
   explicit LineSocket(sdp::UniqueFd socket) : socket_(std::move(socket)) {}
 
   [[nodiscard]] uid_t peer_user() const;
-  void send(const Json& message) const;
+  [[nodiscard]] pid_t peer_process() const;
+  // From now on, a call that waits this long fails.
+  void set_patience(Duration patience);
+  void send(const Json& message, int attached = -1) const;
+  // The descriptor of the oldest message that has been received with one.
+  sdp::UniqueFd take_attached();
   // Unset at the end.
   std::optional<Json> receive();
   // From any thread: ends a call that is waiting, and fails those to come.
@@ -37,6 +45,8 @@ class LineSocket {
  private:
   sdp::UniqueFd socket_;
   std::string unread_;
+  std::list<sdp::UniqueFd> attached_;
+  int patience_ms_ = -1;
 };
 
 }  // namespace proxy::control

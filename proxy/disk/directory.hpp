@@ -18,6 +18,10 @@ class Directory {
   // Makes it if it is missing, and locks it. Throws a Fault if it cannot be written, and any other
   // std::runtime_error if it is not for us to use.
   void claim();
+  void release() {
+    claimed_ = false;
+    lock_.reset();
+  }
   // Changes nothing. Throws std::runtime_error if it is no directory, or of a format that we cannot read.
   void inspect() const;
   [[nodiscard]] bool is_claimed() const { return claimed_; }

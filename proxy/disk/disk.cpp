@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t kReaders = 8;
 constexpr std::size_t kWriters = 4;
 constexpr auto kTendPeriod = std::chrono::seconds(2);
+constexpr auto kReleasePatience = std::chrono::seconds(10);
 constexpr std::size_t kUnsyncedMax = 65536;
 }  // namespace
 
@@ -73,6 +74,10 @@ void Disk::guard_index(const std::function<void()>& work) {
     health.on_fault(Health::Index, fault.what());
     catalog_.reset();
   }
+  note_closed();
+}
+
+void Disk::note_closed() {
   files_to_remove_.clear();
   has_saved_ = false;
   if (open_.exchange(false)) owner_.on_index_closed();
@@ -90,6 +95,10 @@ void Disk::run_index() {
       last = stopping_;
     }
     for (Queued& queued : batch) {
+      if (queued.chore) {
+        queued.chore();
+        continue;
+      }
       IndexWork work = std::exchange(queued.work, nullptr);
       if (catalog_) guard_index([&] { work(*catalog_); });
       if (queued.durable && (catalog_ || unsynced_.size() < kUnsyncedMax))
@@ -101,9 +110,40 @@ void Disk::run_index() {
     }
     if (catalog_) guard_index([this] { finish_batch(); });
   }
+  close_index();
+}
+
+void Disk::close_index() {
   catalog_.reset();
   if (!unsynced_.empty() && directory.is_claimed()) directory.remove_index();
   unsynced_.clear();
+}
+
+void Disk::release() {
+  const auto done = std::make_shared<std::promise<void>>();
+  const std::future<void> released = done->get_future();
+  enqueue({.chore = [this, done] {
+    released_ = true;
+    if (catalog_) {
+      guard_index([this] {
+        owner_.record_hits(*catalog_);
+        finish_batch();
+      });
+    }
+    close_index();
+    note_closed();
+    directory.release();
+    done->set_value();
+  }});
+  if (released.wait_for(kReleasePatience) != std::future_status::ready)
+    throw Fault("the disk of " + directory.path().string() + " does not answer");
+}
+
+void Disk::reclaim() {
+  enqueue({.chore = [this] {
+    released_ = false;
+    tend();
+  }});
 }
 
 // A file goes only after its record, so a crash between the two leaves an orphan and never a false record.
@@ -118,7 +158,7 @@ void Disk::finish_batch() {
 void Disk::tend() {
   owner_.close_idle_files();
   try {
-    if (!catalog_ && health.may_write()) guard_index([this] { open(); });
+    if (!catalog_ && !released_ && health.may_write()) guard_index([this] { open(); });
   } catch (const std::runtime_error& refusal) {
     health.on_fault(Health::Index, refusal.what());
   }

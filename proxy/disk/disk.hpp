@@ -50,6 +50,12 @@ class Disk : Pinned {
   // Finishes the work that it has been given, and takes no more.
   void stop();
 
+  // Commits the index and unlocks the directory, for another process. Waits for that, or throws a Fault. From
+  // then on nothing is found or stored, and what is being read goes on from the open file or the origin.
+  void release();
+  // Takes the directory again, as soon as it is free.
+  void reclaim();
+
   // In order. Work is dropped if the index has failed, so whoever waits for it must notice by its destructor.
   void on_index(IndexWork work);
   // For a removal that nothing may undo. It is kept, and run again, until it has reached the disk itself.
@@ -82,6 +88,7 @@ class Disk : Pinned {
   struct Queued {
     IndexWork work;
     bool durable = false;
+    std::function<void()> chore;  // In place of `work`. It runs whether or not the index is open.
   };
 
   void open();
@@ -90,6 +97,8 @@ class Disk : Pinned {
   // Runs `work`, and closes or replaces the index if that fails.
   void guard_index(const std::function<void()>& work);
   void finish_batch();
+  void note_closed();
+  void close_index();
   void tend();
   void measure();
   void on_removed(const Summary& object);
@@ -113,6 +122,7 @@ class Disk : Pinned {
   std::vector<IndexWork> unsynced_;
   bool has_removed_ = false;
   bool has_saved_ = false;
+  bool released_ = false;
 
   std::mutex mutex_;
   std::condition_variable has_work_;

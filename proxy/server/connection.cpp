@@ -48,7 +48,9 @@ void Connection::start_tls(tls::SessionPtr session) {
 
 void Connection::drain() {
   // A request may be on its way, and a first one would not be sent again.
-  if (exchange == nullptr) set_deadline(loop().now() + Milliseconds(requests == 0 ? 1000 : 100));
+  const Duration grace =
+      worker_.has_successor() ? Duration(kTimeToMoveOver) : Milliseconds(requests == 0 ? 1000 : 100);
+  if (exchange == nullptr) set_deadline(loop().now() + grace);
 }
 
 void Connection::close() { delete this; }

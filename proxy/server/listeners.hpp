@@ -3,6 +3,7 @@
 
 #include "proxy/config/config.hpp"
 #include "proxy/io/loop.hpp"
+#include "proxy/server/inheritance.hpp"
 
 namespace proxy {
 
@@ -11,7 +12,8 @@ class Worker;
 class Listeners : Pinned {
  public:
   // Before the workers run. Throws std::runtime_error if something that must listen cannot.
-  Listeners(Loop& loop, const Config& config, std::span<const std::unique_ptr<Worker>> workers);
+  Listeners(Loop& loop, const Config& config, std::span<const std::unique_ptr<Worker>> workers,
+            Inheritance& inheritance);
 
   [[nodiscard]] bool serves(Transport transport) const;
   // "0.0.0.0:3128 (tcp, local)".
@@ -20,15 +22,22 @@ class Listeners : Pinned {
   // so that any other is wholly idle.
   void watch_devices();
 
+  void add_to(Bequest& bequest) const;
+  // Two processes cannot listen on one verbs port, so a successor needs ours closed.
+  void pause_verbs();
+  void resume_verbs();
+
  private:
   struct Endpoint {
     Address address;
     std::array<std::unique_ptr<sdp::Listener>, sdp::kTransports.size()> sdp;
+    std::vector<int> tcp;  // The workers own them.
   };
 
   [[nodiscard]] bool wanted(Transport transport) const { return !named_ || named_->contains(transport); }
-  void open(Endpoint& endpoint);
-  bool open_sdp(Endpoint& endpoint, Transport transport);
+  void open(Endpoint& endpoint, Inheritance& inheritance);
+  void open_tcp(Endpoint& endpoint, Inheritance& inheritance);
+  bool open_sdp(Endpoint& endpoint, Transport transport, std::vector<sdp::UniqueFd> inherited = {});
 
   Loop& loop_;
   std::span<const std::unique_ptr<Worker>> workers_;
@@ -38,6 +47,7 @@ class Listeners : Pinned {
   DeferredCall device_watch_{loop_, [this] { watch_devices(); }};
   int devices_ = 0;
   bool had_devices_ = false;
+  bool verbs_paused_ = false;
 };
 
 }  // namespace proxy

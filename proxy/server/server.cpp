@@ -1,15 +1,17 @@
 #include "proxy/server/server.hpp"
 
 #include <malloc.h>
+#include <sys/wait.h>
 
 #include <boost/asio/signal_set.hpp>
 #include <latch>
 
 #include "proxy/cache/disk_tier.hpp"
 #include "proxy/cluster/discovery.hpp"
-#include "proxy/control/control.hpp"
 #include "proxy/http/text.hpp"
+#include "proxy/server/supervisor.hpp"
 #include "proxy/server/worker.hpp"
+#include "sdp/verbs/entry.hpp"
 
 namespace proxy {
 namespace {
@@ -21,35 +23,37 @@ std::thread start_loop(Loop& loop, const char* name) {
   });
 }
 
-// Returns once it has run.
-void run_on(Loop& loop, const std::function<void()>& work) {
-  const auto done = std::make_shared<std::latch>(1);
-  loop.post([&work, done] {
-    work();
-    done->count_down();
-  });
-  done->wait();
-}
-
 }  // namespace
 
-Server::Server(ConfigSources sources, std::shared_ptr<const Config> config)
+Server::Server(ConfigSources sources, std::shared_ptr<const Config> config, StartOptions options)
     : sources_(std::move(sources)),
+      options_(std::move(options)),
       shared_(config->server.workers),
       loop_(engine_settings(*config), shared_.budget),
       listening_loop_(engine_settings(*config), shared_.budget) {
   keep_resident_memory_near_use();
-  if (!config->cache.disk_path.empty())
-    shared_.cache.open_disk(config->cache.disk_path, config->cache.disk_bytes_max, log::warning);
   apply(config);
   for (unsigned index = 0; index < config->server.workers; ++index)
     workers_.push_back(std::make_unique<Worker>(shared_, config, tls_files_, index));
-  listeners_ = std::make_unique<Listeners>(listening_loop_, *config, workers_);
+  // What a running proxy must give up comes last, so that it is without it only for a moment.
+  predecessor_ = std::make_unique<Predecessor>(*config, !options_.takeover);
+  if (const auto& address = config->admin.listen) {
+    if (auto inherited = predecessor_->inheritance.take("admin", *address); !inherited.empty())
+      admin_socket_ = std::move(inherited.front());
+  }
+  predecessor_->ask(TakeoverStep::ReleaseDisk);
+  if (!config->cache.disk_path.empty())
+    shared_.cache.open_disk(config->cache.disk_path, config->cache.disk_bytes_max, log::warning);
+  if (predecessor_->process() != 0) sdp::verbs::refresh_devices();  // Slow the first time.
+  predecessor_->ask(TakeoverStep::ReleaseVerbs);
+  listeners_ = std::make_unique<Listeners>(listening_loop_, *config, workers_, predecessor_->inheritance);
+  if (config->admin.listen && !admin_socket_) admin_socket_ = admin::listen(*config->admin.listen);
   shared_.membership.open_control = [config] { return control::open_own(*config); };
 }
 
 Server::~Server() {
   control_.reset();
+  admin_.reset();
   listening_loop_.stop();
   for (const auto& worker : workers_) worker->loop().stop();
   for (std::thread& thread : threads_) thread.join();
@@ -93,6 +97,8 @@ void Server::discover_members() {
 
 void Server::run() {
   boost::asio::signal_set signals(loop_.context(), SIGHUP, SIGTERM, SIGINT);
+  signals.add(SIGUSR2);
+  signals.add(SIGCHLD);
   const std::function<void()> await_signal = [&] {
     signals.async_wait([&](const boost::system::error_code& error, int number) {
       if (error) return;
@@ -101,35 +107,73 @@ void Server::run() {
     });
   };
   await_signal();
-  std::string admin = "off";
-  if (const auto& address = config_->admin.listen)
-    admin = admin::start(loop_.context(), *address, *this).text();
+  if (admin_socket_) admin_ = admin::start(loop_.context(), admin_socket_.get(), *this);
+  const auto admin = Address::of_socket(admin_socket_.get());
   const std::string listening = listeners_->describe();
   for (const auto& worker : workers_) threads_.push_back(start_loop(worker->loop(), "sdproxy-worker"));
   threads_.push_back(start_loop(listening_loop_, "sdproxy-listen"));
   discover_members();
-  try {
-    control_ = control::start(*config_, workers_.back()->services);
-  } catch (const std::runtime_error& error) {
-    log::warning(http::join("`sdproxy cache` will not reach this proxy: ", error.what()));
-  }
+  predecessor_->ask(TakeoverStep::Retire);
+  if (predecessor_->process() != 0) log::info(http::join("took over from process ", predecessor_->process()));
+  predecessor_.reset();
+  start_control();
+  notify_systemd("READY=1");
   log::info(http::join("sdproxy " SDPROXY_VERSION " is ready with ", workers_.size(),
-                       workers_.size() == 1 ? " worker on " : " workers on ", listening, "; admin ", admin));
+                       workers_.size() == 1 ? " worker on " : " workers on ", listening, "; admin ",
+                       admin ? admin->text() : "off"));
   hold_signals(false);
   loop_.run();
   hold_signals();
+}
+
+void Server::run_on(Loop& loop, const std::function<void()>& work) {
+  const auto done = std::make_shared<std::latch>(1);
+  loop.post([&work, done] {
+    work();
+    done->count_down();
+  });
+  done->wait();
 }
 
 void Server::on_each_worker(const std::function<void(Worker&)>& visit) {
   for (const auto& worker : workers_) run_on(worker->loop(), [&] { visit(*worker); });
 }
 
+void Server::start_control() {
+  const auto on_successor = [this](const std::shared_ptr<control::LineSocket>& successor,
+                                   bool only_if_draining) {
+    loop_.post([this, successor, only_if_draining] {
+      replaced_ || (only_if_draining && ready()) ? decline_successor(*successor)
+                                                 : hand_over(*this, *successor);
+    });
+  };
+  try {
+    control_ = control::start(*config_, workers_.back()->services, on_successor);
+  } catch (const std::runtime_error& error) {
+    log::warning(http::join("`sdproxy cache` and --takeover will not reach this proxy: ", error.what()));
+  }
+}
+
 void Server::on_signal(int number) {
   if (number == SIGHUP) return reload();
-  ready() ? drain() : loop_.stop();
+  if (number == SIGUSR2) return start_successor();
+  if (number != SIGCHLD) return std::exchange(stopping_, true) ? loop_.stop() : drain();
+  while (waitpid(-1, nullptr, WNOHANG) > 0) log::warning("the successor that SIGUSR2 started has exited");
+}
+
+void Server::start_successor() const {
+  try {
+    ready() ? spawn_successor(options_.command)
+            : log::warning("SIGUSR2 does nothing while this proxy is draining");
+  } catch (const std::runtime_error& error) {
+    log::error(error.what());
+  }
 }
 
 void Server::reload() {
+  if (ready())
+    notify_systemd(http::join("RELOADING=1\nMONOTONIC_USEC=",
+                              Clock::now().time_since_epoch() / std::chrono::microseconds(1)));
   if (listeners_) run_on(listening_loop_, [this] { listeners_->watch_devices(); });
   try {
     std::vector<std::string> ignored;
@@ -144,6 +188,7 @@ void Server::reload() {
     reopen_access_log();
     ++reloads_rejected_;
   }
+  if (ready()) notify_systemd("READY=1");
 }
 
 // Log rotation sends SIGHUP too, and must not depend on the config file.
@@ -153,25 +198,6 @@ void Server::reopen_access_log() {
   } catch (const std::runtime_error& error) {
     log::error(error.what());
   }
-}
-
-void Server::drain() {
-  run_on(listening_loop_, [this] { listeners_.reset(); });
-  on_each_worker([](Worker& worker) { worker.drain(); });
-  log::info(http::join("draining ", shared_.admission.open(), " connections; a second signal stops at once"));
-  drain_deadline_ = loop_.now() + config_->server.drain_timeout;
-  check_drained();
-}
-
-void Server::check_drained() {
-  bool flushed = shared_.admission.open() == 0;
-  if (flushed)
-    on_each_worker([&flushed](Worker& worker) { flushed &= worker.loop().engine().confirm_flushed(); });
-  if (!flushed && loop_.now() < drain_deadline_) return drain_check_.run_by(loop_.now() + Milliseconds(25));
-  if (!flushed)
-    log::warning(http::join("server.drain_timeout_ms has passed; resetting ", shared_.admission.open(),
-                            " connections"));
-  loop_.stop();
 }
 
 admin::Census Server::take_census(std::size_t rows_max) {

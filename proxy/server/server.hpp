@@ -5,18 +5,25 @@
 #include <thread>
 
 #include "proxy/admin/admin.hpp"
+#include "proxy/control/control.hpp"
 #include "proxy/server/listeners.hpp"
 #include "proxy/server/report.hpp"
 #include "proxy/server/shared.hpp"
 #include "proxy/server/signals.hpp"
+#include "proxy/server/takeover.hpp"
 #include "proxy/server/tls_files.hpp"
 
 namespace proxy {
 
-class Server final : public admin::Subject, Pinned {
+struct StartOptions {
+  bool takeover = false;             // Without it, only a proxy that is draining is taken over from.
+  std::vector<std::string> command;  // Our own, for SIGUSR2.
+};
+
+class Server final : public admin::Subject, Incumbent, Pinned {
  public:
   // Throws std::runtime_error if it cannot start.
-  Server(ConfigSources sources, std::shared_ptr<const Config> config);
+  Server(ConfigSources sources, std::shared_ptr<const Config> config, StartOptions options = {});
   ~Server();
 
   // Until drained.
@@ -33,13 +40,26 @@ class Server final : public admin::Subject, Pinned {
   void on_signal(int number);
   void reload();
   void reopen_access_log();
+  void start_control();
+  void start_successor() const;
   void drain();
+  void stop_listening();
+
+  Bequest bequest() override;
+  void release_disk() override;
+  void release_verbs() override;
+  void retire(pid_t successor) override;
+  void reclaim() override;
+
   void check_drained();
   admin::Census take_census(std::size_t rows_max);
+  // Returns once it has run.
+  static void run_on(Loop& loop, const std::function<void()>& work);
   // Runs `visit` on each worker's thread in turn, and waits for it.
   void on_each_worker(const std::function<void(Worker&)>& visit);
 
   ConfigSources sources_;
+  StartOptions options_;
   std::shared_ptr<const Config> config_;
   TlsFiles tls_files_;
   Shared shared_;
@@ -47,10 +67,16 @@ class Server final : public admin::Subject, Pinned {
   Loop listening_loop_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::thread> threads_;
-  std::unique_ptr<Listeners> listeners_;  // Once the threads run, used only on the listening loop.
-  std::shared_ptr<void> control_;
+  std::unique_ptr<Listeners> listeners_;      // Once the threads run, used only on the listening loop.
+  std::unique_ptr<Predecessor> predecessor_;  // Until we are ready.
+  sdp::UniqueFd admin_socket_;
+  std::shared_ptr<void> admin_;
+  std::unique_ptr<control::Service> control_;
   DeferredCall drain_check_{loop_, [this] { check_drained(); }};
-  TimePoint drain_deadline_;
+  TimePoint drain_deadline_ = kNever;
+  TimePoint keep_links_until_;
+  bool replaced_ = false;
+  bool stopping_ = false;  // By a signal.
   std::uint64_t reloads_applied_ = 0;
   std::uint64_t reloads_rejected_ = 0;
 };

@@ -15,11 +15,11 @@ void set_held(std::initializer_list<int> numbers, bool held) {
 
 }  // namespace
 
-void hold_reloads(bool held) { set_held({SIGHUP}, held); }
+void hold_reloads(bool held) { set_held({SIGHUP, SIGUSR2}, held); }
 
 void hold_signals(bool held) {
   hold_reloads(held);
-  set_held({SIGTERM, SIGINT}, held);
+  set_held({SIGTERM, SIGINT, SIGCHLD}, held);
 }
 
 }  // namespace proxy

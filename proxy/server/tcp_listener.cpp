@@ -27,13 +27,15 @@ sdp::UniqueFd bound_socket(const Address& address, bool share_port) {
 
 }  // namespace
 
-std::vector<sdp::UniqueFd> listen_tcp(Address& address, unsigned count) {
-  // Bound once without SO_REUSEPORT, or a second proxy would silently take half of the first one's clients.
-  sdp::UniqueFd probe = bound_socket(address, false);
-  if (!probe) return {};
-  address = Address::of_socket(probe.get()).value_or(address);
-  probe.reset();
-  std::vector<sdp::UniqueFd> sockets;
+std::vector<sdp::UniqueFd> listen_tcp(Address& address, unsigned count,
+                                      std::vector<sdp::UniqueFd> inherited) {
+  std::vector<sdp::UniqueFd> sockets = std::move(inherited);
+  if (sockets.empty()) {
+    // Bound once without SO_REUSEPORT, or a second proxy would silently take half of the first one's clients.
+    const sdp::UniqueFd probe = bound_socket(address, false);
+    if (!probe) return {};
+    address = Address::of_socket(probe.get()).value_or(address);
+  }
   while (sockets.size() < count) {
     sockets.push_back(bound_socket(address, true));
     if (!sockets.back() || listen(sockets.back().get(), INT32_MAX) != 0) return {};

@@ -8,8 +8,10 @@ namespace proxy {
 class Worker;
 
 // `count` listening sockets on one address, over which the kernel spreads connections. A port of 0 in
-// `address` is replaced by the one chosen. Empty, with errno set, on failure.
-std::vector<sdp::UniqueFd> listen_tcp(Address& address, unsigned count);
+// `address` is replaced by the one chosen. They begin with all of `inherited`, so there may be more than
+// `count`. Empty, with errno set, on failure.
+std::vector<sdp::UniqueFd> listen_tcp(Address& address, unsigned count,
+                                      std::vector<sdp::UniqueFd> inherited = {});
 
 // Accepts from one of them for one worker.
 class TcpListener final : sdp::Poller::Handler {

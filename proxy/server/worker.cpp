@@ -93,16 +93,19 @@ void Worker::accept(sdp::UniqueFd socket, const Address& peer) {
 void Worker::accept(sdp::StreamPtr stream) {
   const Address peer = stream->peer_address();
   const Transport transport = stream->link()->transport();
+  if (has_successor_)
+    stream->link()->retire();  // It may have been in its handshake when the others were told.
   if (admit(transport, peer)) return stream->refuse();
   new Connection(*this, std::make_unique<SdpChannel>(loop_, std::move(stream)), peer, transport,
                  counts_by_client());
 }
 
-void Worker::drain() {
+void Worker::drain(bool has_successor) {
+  has_successor_ = has_successor;
   services.draining = true;
   for (const auto& listener : listeners_) listener->accept_backlog();
   listeners_.clear();
-  loop_.engine().stop_accepting(*this);
+  has_successor ? loop_.engine().retire_links(*this) : loop_.engine().stop_accepting(*this);
   for (Connection& connection : connections) connection.drain();
 }
 

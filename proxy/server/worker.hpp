@@ -14,6 +14,9 @@ namespace proxy {
 // The settings for an engine of the proxy's, with our log behind them.
 sdp::Settings engine_settings(const Config& config);
 
+// How long a replaced proxy keeps an idle connection or link, on which a request may be on its way.
+inline constexpr auto kTimeToMoveOver = std::chrono::seconds(3);
+
 class Worker final : public sdp::Acceptor, Pinned {
   Loop loop_;  // First, so that it outlives all who wait on it.
   std::shared_ptr<const Config> config_;
@@ -31,7 +34,9 @@ class Worker final : public sdp::Acceptor, Pinned {
   void accept(sdp::UniqueFd socket, const Address& peer);
   void accept(sdp::StreamPtr stream) override;
   void count_refusal(Transport transport, Refusal reason);
-  void drain();
+  // With a successor, nobody is refused: clients are given time to move over.
+  void drain(bool has_successor);
+  [[nodiscard]] bool has_successor() const { return has_successor_; }
   [[nodiscard]] bool draining() const { return services.draining; }
   // Ends every job and connection, which may still signal other workers.
   void close_all();
@@ -67,6 +72,7 @@ class Worker final : public sdp::Acceptor, Pinned {
   DeferredCall log_submission_{loop_, [this] { submit_log(); }};
   DeferredCall memory_release_{loop_, [this] { release_spare_memory(); }};
   std::uint64_t last_id_;
+  bool has_successor_ = false;
 };
 
 }  // namespace proxy

@@ -59,6 +59,8 @@ class LocalListener final : public Listener, Poller::Handler {
     if (poller_ != nullptr) std::exchange(poller_, nullptr)->remove(socket_.get(), *this);
   }
 
+  [[nodiscard]] int shareable_socket() const override { return socket_.get(); }
+
  private:
   // One request to a turn, so that processes which share this listener share its clients too.
   void on_events(std::uint32_t /*events*/) override {
@@ -89,6 +91,10 @@ std::unique_ptr<Listener> listen(const ListenOptions& options) {
   if (!socket || bind(socket.get(), name.get(), name.length) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
     return nullptr;
   }
+  return adopt(std::move(socket), options);
+}
+
+std::unique_ptr<Listener> adopt(UniqueFd socket, const ListenOptions& options) {
   return std::make_unique<LocalListener>(std::move(socket), options);
 }
 

@@ -6,6 +6,8 @@
 namespace sdp::local {
 
 std::unique_ptr<Listener> listen(const ListenOptions& options);
+// Listens on a socket that another listener, made with the same options, has shared.
+std::unique_ptr<Listener> adopt(UniqueFd socket, const ListenOptions& options);
 
 // A non-blocking socket connected to a listener that we trust. Else invalid, with errno ECONNREFUSED
 // for no listener, EACCES for an untrusted one and ENETUNREACH for another host's address.

@@ -52,7 +52,7 @@ def test_wrong_passwords_from_clients_that_leave_hold_up_no_login(start_with_pas
 
 def test_a_client_that_has_closed_its_sending_side_can_log_in(start_with_passwords, nginx):
     client = start_with_passwords(entry("ann")).get(nginx.url("/10"), basic("ann:pw"))
-    client.socket.shutdown(1)
+    client.half_close()
     assert client.message().status == 200
 
 

@@ -29,11 +29,12 @@ class Metrics:
 class Proxy:
     """The real binary, seen only as an operator sees it: sockets, a config file, a log and metrics."""
 
-    def __init__(self, config="", host=HOST, port=None, workers=2, listen=None, prefix=(), env=None, program=BUILD / "bin/sdproxy", patience=PATIENCE):
+    def __init__(self, config="", host=HOST, port=None, workers=2, listen=None, prefix=(), env=None, program=BUILD / "bin/sdproxy", patience=PATIENCE,
+                 admin_port=None, arguments=()):
         self.folder = tempfile.TemporaryDirectory()
         os.chmod(self.folder.name, 0o755)
         self.file, self.log_file = Path(self.folder.name, "sdproxy.toml"), Path(self.folder.name, "log")
-        self.host, self.port, self.admin_port = host, port or free_port(sdp=True), free_port()
+        self.host, self.port, self.admin_port = host, port or free_port(sdp=True), admin_port or free_port()
         self.endpoint = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
         self.url = f"http://{self.endpoint}"
         self.clients, self.program = [], program
@@ -41,7 +42,7 @@ class Proxy:
         addresses = json.dumps([f"{name}:{self.port}" for name in listen] if listen else [self.endpoint])
         settings = [f"server.listen={addresses}", f"admin.listen=127.0.0.1:{self.admin_port}", f"server.workers={workers}"]
         with self.log_file.open("w") as log:
-            self.process = subprocess.Popen([*prefix, program, "--config", self.file, *(f"--set={one}" for one in settings)],
+            self.process = subprocess.Popen([*prefix, program, *arguments, "--config", self.file, *(f"--set={one}" for one in settings)],
                                             stdout=log, stderr=log, env=os.environ | PROXY_ENV | (env or {}))
         eventually(lambda: " is ready " in self.log() or self.process.poll() is not None, patience)
         assert self.process.poll() is None, self.log()
