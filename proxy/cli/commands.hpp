@@ -9,6 +9,7 @@ inline constexpr int kFailed = 1;
 inline constexpr int kBadUsage = 2;
 
 int check(const Config& config);
+int import_squid(const std::string& file);
 
 struct AdminOptions {
   std::string address;  // Empty: the config's.

@@ -103,6 +103,11 @@ int parse_and_run(int argc, char** argv) {
   const auto* check_command =
       app.add_subcommand("check", "Validate the config; print it and its worst-case memory");
 
+  std::string squid_conf;
+  auto* import_command = app.add_subcommand(
+      "import-squid", "Print our config for a squid.conf, and list what it could not carry over");
+  import_command->add_option("file", squid_conf, "The squid.conf")->required()->type_name("FILE");
+
   AdminOptions admin;
   auto* connections_command =
       app.add_subcommand("connections", "List a running proxy's connections, heaviest first");
@@ -149,6 +154,7 @@ int parse_and_run(int argc, char** argv) {
   }
   if (!app.get_subcommands().empty()) hold_reloads(false);
   if (*doctor_command) return examination.proxy.empty() ? doctor(examination) : probe(examination);
+  if (*import_command) return import_squid(squid_conf);
   // The other commands are for users too, who may not read the cluster's secret.
   if (!app.get_subcommands().empty() && !*check_command) sources.overrides.emplace_back("cluster.members=[]");
   const auto config = load_config(sources);

@@ -2,16 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include <cstring>
-#include <fstream>
 #include <numeric>
 
 #include "proxy/http/text.hpp"
 
 namespace proxy::config {
 namespace {
-
-constexpr std::size_t kFileBytesMax = std::size_t{256} << 20;
 
 std::size_t edit_distance(Bytes from, Bytes to) {
   if (from != to && std::ranges::is_permutation(from, to)) return 1;  // Letters swapped are one slip.
@@ -71,20 +67,6 @@ std::string unknown_key(Bytes key, std::span<const Bytes> known) {
   const bool has_siblings = alike.size() > 1;
   return has_siblings ? fmt::format("unknown key; those here are {}", fmt::join(alike, ", "))
                       : "unknown key; `sdproxy check` without a config lists the keys";
-}
-
-std::string read_text_file(const std::filesystem::path& path) {
-  const auto fail = [&path](Bytes cause) { return ConfigError(fmt::format("{}: {}", path.string(), cause)); };
-  std::ifstream file(path, std::ios::binary);
-  std::string text;
-  for (std::array<char, 65536> block{}; file;) {
-    text.append(block.data(), file.read(block.data(), block.size()).gcount());
-    if (text.size() > kFileBytesMax) throw fail("the file is larger than 256 MiB");
-  }
-  if (!file.eof() || file.bad()) throw fail(std::strerror(errno));
-  if (text.find('\0') != std::string::npos) throw fail("the file is UTF-16 or binary; save it as UTF-8");
-  constexpr Bytes kByteOrderMark = "\xEF\xBB\xBF";
-  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
 }
 
 std::string Value::complaint(const std::string& cause) const {

@@ -7,7 +7,7 @@
 #include <functional>
 #include <span>
 
-#include "proxy/config/config.hpp"
+#include "proxy/config/text_file.hpp"
 
 namespace proxy::config {
 
@@ -52,7 +52,5 @@ class Value {
 
 // "unknown key", with one of `known` as a suggestion if any is alike.
 std::string unknown_key(Bytes key, std::span<const Bytes> known);
-// A whole file, which must be UTF-8. Throws ConfigError.
-std::string read_text_file(const std::filesystem::path& path);
 
 }  // namespace proxy::config
