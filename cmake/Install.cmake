@@ -1,38 +1,30 @@
 # Three components, each also a Debian package: proxy (sdproxy), client (libsdp) and dev (libsdp-dev).
-set(completions ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-
-# A second install must not undo an operator's edits. The prefix may be chosen only at install time.
-function(install_config file folder component)
-  cmake_path(GET file FILENAME name)
-  install(CODE "
-    set(etc \"\${CMAKE_INSTALL_PREFIX}/etc\")
-    if(CMAKE_INSTALL_PREFIX STREQUAL /usr)
-      set(etc /etc)
-    endif()
-    if(NOT EXISTS \"\$ENV{DESTDIR}\${etc}/${folder}/${name}\")
-      file(INSTALL \"${PROJECT_SOURCE_DIR}/${file}\" DESTINATION \"\${etc}/${folder}\")
-    endif()" COMPONENT ${component})
-endfunction()
+include(cmake/InstallClient.cmake)
+install(TARGETS sdp-perf COMPONENT client)
+install(FILES docs/man/sdp-perf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT client)
+install(FILES etc/completion/sdproxy DESTINATION ${completions} RENAME sdp-perf COMPONENT client)
 
 install(TARGETS sdproxy COMPONENT proxy)
 install_config(etc/sdproxy.toml sdproxy proxy)
 install(CODE "
   set(CMAKE_INSTALL_FULL_BINDIR \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_BINDIR}\")
   string(REGEX REPLACE ^/usr/etc$ /etc CMAKE_INSTALL_FULL_SYSCONFDIR \"\${CMAKE_INSTALL_PREFIX}/etc\")
-  configure_file(\"${PROJECT_SOURCE_DIR}/etc/systemd/sdproxy.service.in\"
-    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/sdproxy.service\" @ONLY)" COMPONENT proxy)
+  # The unit holds absolute paths, which a tarball does not have.
+  if(NOT CMAKE_INSTALL_PREFIX MATCHES /_CPack_Packages/)
+    configure_file(\"${PROJECT_SOURCE_DIR}/etc/systemd/sdproxy.service.in\"
+      \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/sdproxy.service\" @ONLY)
+  endif()" COMPONENT proxy)
 install(FILES docs/man/sdproxy.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8 COMPONENT proxy)
 install(FILES etc/completion/sdproxy DESTINATION ${completions} COMPONENT proxy)
 install(DIRECTORY etc/grafana etc/kubernetes etc/profiles etc/prometheus etc/slurm DESTINATION ${CMAKE_INSTALL_DATADIR}/sdproxy COMPONENT proxy)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT proxy PATTERN man EXCLUDE)
 
-install(TARGETS sdp sdp-run sdp-perf COMPONENT client)
-install_config(etc/libsdp.conf . client)
-install(FILES docs/man/sdp-run.1 docs/man/sdp-perf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT client)
-install(FILES docs/man/libsdp.conf.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5 COMPONENT client)
-foreach(program sdp-run sdp-perf)
-  install(FILES etc/completion/sdproxy DESTINATION ${completions} RENAME ${program} COMPONENT client)
-endforeach()
+set(CPACK_PACKAGE_CONTACT "The sdproxy maintainers")
+set(CPACK_STRIP_FILES ON)
+if(SDPROXY_PORTABLE)
+  include(cmake/Portable.cmake)
+  return()
+endif()
 
 foreach(part asio base engine protocol)
   set_target_properties(sdp_${part} PROPERTIES EXPORT_NAME ${part})
@@ -46,8 +38,6 @@ install(EXPORT sdp-targets NAMESPACE sdp:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/c
 install(FILES cmake/sdp-config.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/sdp COMPONENT dev)
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_CONTACT "The sdproxy maintainers")
-set(CPACK_STRIP_FILES ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)

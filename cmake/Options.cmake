@@ -1,4 +1,6 @@
 option(SDPROXY_TESTS "Build the tests" OFF)
+option(SDPROXY_CLIENT_ONLY "Build only libsdp.so and sdp-run, which need a compiler and rdma-core's headers" OFF)
+option(SDPROXY_PORTABLE "Load the host's rdma-core at run time, and install the other libraries beside the programs" OFF)
 option(SDPROXY_FUZZ "Build the fuzz targets (needs Clang)" OFF)
 option(SDPROXY_WERROR "Treat warnings as errors" OFF)
 option(SDPROXY_LTO "Link-time optimisation, which measures no faster" OFF)

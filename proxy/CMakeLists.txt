@@ -15,7 +15,7 @@ function(proxy_folder name)
   endforeach()
   list(TRANSFORM arg_USES PREPEND proxy_)
   add_library(proxy_${name} STATIC ${files} ${name}.checked)
-  target_link_libraries(proxy_${name} PUBLIC sdp_base ${arg_USES} PRIVATE ${arg_LINKS})
+  target_link_libraries(proxy_${name} PUBLIC sdp_base Boost::headers ${arg_USES} PRIVATE ${arg_LINKS})
 endfunction()
 
 # The profiles are built in, so that the program needs no files beside it.

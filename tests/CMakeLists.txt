@@ -49,7 +49,7 @@ add_executable(mixer preload/mixer.cpp)
 target_link_libraries(mixer PRIVATE sdp_base Threads::Threads)
 
 # The linter needs a compile command for the sources that only other builds compile.
-add_library(linted_only OBJECT EXCLUDE_FROM_ALL
+add_library(linted_only OBJECT EXCLUDE_FROM_ALL ../sdp/verbs/lazy_verbs_report.cpp
   fuzz/http.cpp fuzz/https.cpp fuzz/local_ring.cpp fuzz/profile.cpp fuzz/sdp_hello.cpp fuzz/sdp_message.cpp fuzz/tls.cpp
   ../examples/echo/echo.cpp)
 target_link_libraries(linted_only PRIVATE proxy_http)

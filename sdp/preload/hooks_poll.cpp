@@ -1,6 +1,8 @@
 // poll() and select().
 #include <sys/select.h>
 
+#include <memory_resource>
+
 #include "sdp/preload/hooks.hpp"
 
 using namespace sdp;           // NOLINT(google-build-using-namespace): the C library's names are global.
@@ -10,7 +12,13 @@ extern "C" [[noreturn]] void __chk_fail();  // NOLINT(bugprone-reserved-identifi
 
 namespace {
 
-using PollFds = boost::container::small_vector<pollfd, 16>;
+using PollFds = std::pmr::vector<pollfd>;
+
+// So that a wait on a few descriptors allocates nothing.
+struct StackRoom {
+  alignas(pollfd) std::array<std::byte, 32 * sizeof(pollfd)> bytes;
+  std::pmr::monotonic_buffer_resource resource{bytes.data(), bytes.size()};
+};
 
 // A forked child has no runtime yet, but may have inherited a listener.
 bool concerns_us(int fd) { return is_tracked(fd) && Runtime::ever_started(); }
@@ -45,7 +53,8 @@ int poll_until(std::span<pollfd> fds, TimePoint deadline, const sigset_t* signal
   Call call;
   Runtime* runtime = Runtime::get();
   if (runtime == nullptr) return call.result(-ENOMEM);
-  PollFds storage(fds.size());
+  StackRoom room;
+  PollFds storage(fds.size(), &room.resource);
   const std::span kernels(storage.data(), storage.size());
   int ready = 0;
   const int error =
@@ -67,7 +76,8 @@ class Sets {
   }
 
   int wait(TimePoint deadline, const sigset_t* signals) {
-    PollFds fds;
+    StackRoom room;
+    PollFds fds(&room.resource);
     for (int fd = 0; fd < count_; ++fd) {
       if (const short events = events_of(fd); events != 0) fds.push_back({fd, events, 0});
     }

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "sdp/base/unique_fd.hpp"
+#include "sdp/verbs/lazy_verbs.hpp"
 
 namespace sdp::preload {
 namespace {
@@ -123,3 +124,7 @@ void report(int level, const std::string& text) {
 }
 
 }  // namespace sdp::preload
+
+void sdp::verbs::report_missing_library(const std::string& message) {
+  preload::report(preload::kLevelAdvice, message);
+}

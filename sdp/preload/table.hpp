@@ -2,21 +2,16 @@
 #pragma once
 
 #include <atomic>
-#include <boost/container/small_vector.hpp>
-#include <boost/smart_ptr/intrusive_ptr.hpp>
-#include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <cstdint>
 #include <vector>
 
 #include "sdp/base/pinned.hpp"
+#include "sdp/preload/ref.hpp"
 
 namespace sdp::preload {
 
-template <class T>
-using Ref = boost::intrusive_ptr<T>;
-
 // What dup() shares: a socket or an epoll set. Used only under the runtime's lock.
-class File : public boost::intrusive_ref_counter<File, boost::thread_unsafe_counter>, Pinned {
+class File : Pinned {
  public:
   enum class Kind : std::uint8_t { Socket, Epoll };
 
@@ -33,7 +28,8 @@ class File : public boost::intrusive_ref_counter<File, boost::thread_unsafe_coun
   [[nodiscard]] int fd() const { return descriptors.empty() ? -1 : descriptors.front(); }
 
   const Kind kind;
-  boost::container::small_vector<int, 1> descriptors;
+  std::size_t references = 0;  // For Ref.
+  std::vector<int> descriptors;
   std::uint64_t waiters = 0;  // A bit for each thread to wake when readiness may have changed.
 };
 

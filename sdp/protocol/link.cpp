@@ -156,7 +156,8 @@ void Link::trace(const char* event) const {
 }
 
 std::size_t Link::memory_share_bytes() const {
-  const std::size_t table = streams_.bucket_count() * (sizeof(decltype(streams_)::value_type) + 1);
+  constexpr std::size_t kNodeBytes = 32;
+  const std::size_t table = (streams_.bucket_count() * sizeof(void*)) + (streams_.size() * kNodeBytes);
   return (fabric_memory_bytes() + table) / std::max<std::size_t>(stream_count(), 1);
 }
 

@@ -2,8 +2,8 @@
 // many when both greetings offered to share. A fabric derives from it and supplies the I/O.
 #pragma once
 
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "sdp/protocol/advert.hpp"
@@ -181,8 +181,8 @@ class Link : ZeroCopyCarrier {
     for (const auto& entry : streams_) visit(*entry.second);
   }
 
-  boost::unordered_flat_map<std::uint32_t, Stream*> streams_;  // Shared.
-  Stream* only_ = nullptr;                                     // Plain.
+  std::unordered_map<std::uint32_t, Stream*> streams_;  // Shared.
+  Stream* only_ = nullptr;                              // Plain.
   StreamPtr unannounced_;      // Plain, server side: made at Hello, handed over once established.
   std::array<Line, 2> lines_;  // Small frames, then bulk.
   List<Stream, &Stream::dirty_hook> dirty_streams_;

@@ -46,8 +46,7 @@ std::optional<Frame> take_frame(Bytes& message, bool shared) {
   const std::size_t prefix = shared ? kStreamIdBytes : 0;
   if (message.size() < prefix + sizeof(Header)) return std::nullopt;
   Frame frame;
-  if (shared)
-    frame.stream = boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(message.data()));
+  if (shared) frame.stream = load<U32>(message.substr(0, sizeof(U32))).value_or(0);
   message.remove_prefix(prefix);
   std::memcpy(&frame.header, message.data(), sizeof(Header));
   const std::size_t length = frame.header.len;

@@ -2,19 +2,18 @@
 #pragma once
 
 #include <array>
-#include <boost/endian/arithmetic.hpp>
-#include <boost/endian/conversion.hpp>
 #include <cstdint>
 #include <cstring>
 #include <optional>
 
+#include "sdp/base/big_endian.hpp"
 #include "sdp/base/byte_queue.hpp"
 
 namespace sdp::wire {
 
-using U16 = boost::endian::big_uint16_t;
-using U32 = boost::endian::big_uint32_t;
-using U64 = boost::endian::big_uint64_t;
+using U16 = BigEndian<std::uint16_t>;
+using U32 = BigEndian<std::uint32_t>;
+using U64 = BigEndian<std::uint64_t>;
 
 enum class Mid : std::uint8_t {
   Hello = 0x00,

@@ -1,12 +1,13 @@
 // sdp-run: starts a program under libsdp.so.
-#include <fmt/format.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <cstring>
 #include <filesystem>
+#include <iostream>
+#include <vector>
 
 #include "sdp/tools/obstacle.hpp"
+#include "sdp/tools/run_options.hpp"
 
 namespace {
 
@@ -18,44 +19,13 @@ fs::path find_library() {
     if (const fs::path library = programs / folder / "libsdp.so"; fs::exists(library))
       return fs::canonical(library);
   }
-  throw std::runtime_error(fmt::format("libsdp.so is not in {}",
-                                       (programs / SDP_LIBRARY_FROM_PROGRAMS).lexically_normal().string()));
+  throw std::runtime_error("libsdp.so is not in " +
+                           (programs / SDP_LIBRARY_FROM_PROGRAMS).lexically_normal().string());
 }
 
 int run(int argc, char** argv) {
-  CLI::App app(
-      "Runs PROGRAM [ARGUMENT...] under libsdp.so, so that its TCP connections use SDP where they can.",
-      "sdp-run");
-  app.prefix_command()->set_version_flag("--version", "sdp-run " SDPROXY_VERSION);
-  std::string proxy;
-  std::string config;
-  std::string transport;
-  bool verbose = false;
-  bool strict = false;
-  auto* proxy_option =
-      app.add_option("--proxy", proxy, "Also set http_proxy and https_proxy")->type_name("URL");
-  app.add_option("--config", config, "And all that `sdproxy env` prints for this config of the proxy's")
-      ->type_name("FILE")
-      ->needs(proxy_option);
-  app.add_option("--transport", transport, "Use only this fabric")->check(CLI::IsMember({"verbs", "local"}));
-  app.add_flag("--strict", strict, "Fail rather than fall back to TCP");
-  app.add_flag("-v,--verbose", verbose, "Tell which transport each connection takes");
-  // Everything after "--" is the program's, whatever it looks like.
-  const int own_count = static_cast<int>(
-      std::find_if(argv, argv + argc, [](const char* word) { return std::strcmp(word, "--") == 0; }) - argv);
-  try {
-    app.parse(own_count, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  char** command = argv + own_count - app.remaining().size();
-  if (app.remaining().empty() && own_count < argc) ++command;
-  if (*command == nullptr || (**command == '-' && !app.remaining().empty())) {
-    fmt::print(stderr, "sdp-run: {}\n{}",
-               *command == nullptr ? "which program?" : fmt::format("unknown option {}", *command),
-               app.help());
-    return 2;
-  }
+  auto [proxy, config, transport, verbose, strict, command, exit_status] = sdp::parse_run_options(argc, argv);
+  if (exit_status) return *exit_status;
 
   const std::string library = find_library();
   if (library.find_first_of(" :") != std::string::npos)
@@ -72,9 +42,9 @@ int run(int argc, char** argv) {
       setenv(name, proxy.c_str(), 1);
   }
   if (const std::string reason = sdp::obstacle_to_preload(*command); !reason.empty()) {
-    fmt::print(stderr,
-               "sdp-run: {}: {} {}; it {} use TCP. A local sdproxy with an sdp:// parent can carry it.\n",
-               strict ? "not run" : "warning", *command, reason, strict ? "would" : "will");
+    std::cerr << "sdp-run: " << (strict ? "not run" : "warning") << ": " << *command << " " << reason
+              << "; it " << (strict ? "would" : "will")
+              << " use TCP. A local sdproxy with an sdp:// parent can carry it.\n";
     if (strict) return 126;
   }
   std::vector<std::string> through_env;
@@ -94,7 +64,7 @@ int run(int argc, char** argv) {
   }
   execvp(*command, command);
   const int cause = errno;
-  fmt::print(stderr, "sdp-run: cannot run {}: {}\n", *command, std::strerror(cause));
+  std::cerr << "sdp-run: cannot run " << *command << ": " << std::strerror(cause) << "\n";
   return cause == ENOENT ? 127 : 126;
 }
 

@@ -5,7 +5,7 @@
 // thread that owns the queue pair, and a forked child shares nothing with its parent.
 #pragma once
 
-#include <boost/unordered/unordered_flat_map.hpp>
+#include <unordered_map>
 
 #include "sdp/base/poller.hpp"
 #include "sdp/verbs/link.hpp"
@@ -95,7 +95,7 @@ class Device : Pinned {
   SharedQueue srq_;
   Poller::Callback on_notification_{[this] { on_notification(); }};
   Poller::Callback on_async_events_{[this] { on_async_events(); }};
-  boost::unordered_flat_map<std::uint32_t, VerbsLink*> links_;
+  std::unordered_map<std::uint32_t, VerbsLink*> links_;
   Block* lent_ = nullptr;
   std::size_t ring_size_ = 0;
   std::size_t posted_ = 0;

@@ -71,11 +71,11 @@ class Endpoint : Poller::Handler, Stream::Observer {
 struct Command {
   enum Verb : std::uint8_t { Describe = 1, Echo, Sink, AwaitConnections };
   Verb verb;
-  boost::endian::big_uint64_t amount;  // Bytes to echo or sink, or connections to be holding.
+  sdp::wire::U64 amount;  // Bytes to echo or sink, or connections to be holding.
 };
 
 struct Report {
-  boost::endian::big_uint64_t resident_bytes;
+  sdp::wire::U64 resident_bytes;
   std::array<char, 248> description;
 };
 

@@ -1,22 +1,24 @@
 // rdma-core, loaded at the first verbs socket. Were we linked to it, ours would be loaded before the program
-// starts, and one that ships its own copy would get ours instead.
+// starts, and one that ships its own copy would get ours instead. The portable build loads it so too, since
+// it must use the host's own.
 //
 // These definitions are hidden, so only our own calls come here.
+#include "sdp/verbs/lazy_verbs.hpp"
+
 #include <dlfcn.h>
 #include <rdma/rdma_cma.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
-
-#include "sdp/preload/setup.hpp"
 
 #undef ibv_query_port
 #undef ibv_reg_mr
 
 namespace {
 
-void* library = nullptr;  // Under the runtime's lock, like every call below.
+std::atomic<void*> library{nullptr};
 
 // In the order that the loader would search, so that librdmacm and we agree on which libibverbs it is.
 void* find(const char* name) {
@@ -24,17 +26,19 @@ void* find(const char* name) {
   return function != nullptr ? function : dlsym(library, name);
 }
 
-bool load() {
-  static bool failed = false;
+bool load_rdma_core() {
+  static std::atomic<bool> failed{false};
   errno = ENODEV;
   if (library != nullptr || failed || access("/dev/infiniband", F_OK) != 0) return library != nullptr;
-  library = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library != nullptr && find("rdma_establish") != nullptr) return true;  // The newest call that we need.
+  void* opened = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_LOCAL);
+  // The newest call that we need.
+  if (opened != nullptr && dlsym(opened, "rdma_establish") != nullptr) {
+    library = opened;
+    return true;
+  }
   const char* cause = dlerror();
-  sdp::preload::report(sdp::preload::kLevelAdvice,
-                       std::string("verbs is off: ") + (cause != nullptr ? cause : ""));
-  library = nullptr;
-  failed = true;
+  if (!failed.exchange(true))
+    sdp::verbs::report_missing_library(std::string("verbs is off: ") + (cause != nullptr ? cause : ""));
   errno = ENODEV;
   return false;
 }
@@ -43,10 +47,16 @@ bool load() {
 
 #define FIND(name) reinterpret_cast<decltype(&name)>(find(#name))  // NOLINT(bugprone-macro-parentheses)
 
-// One of these two comes before any other call.
-int ibv_fork_init() { return load() ? FIND(ibv_fork_init)() : ENODEV; }
+// One of these comes before any other call.
+ibv_device** ibv_get_device_list(int* count) {
+  return load_rdma_core() ? FIND(ibv_get_device_list)(count) : nullptr;
+}
+ibv_context** rdma_get_devices(int* count) {
+  return load_rdma_core() ? FIND(rdma_get_devices)(count) : nullptr;
+}
+int ibv_fork_init() { return load_rdma_core() ? FIND(ibv_fork_init)() : ENODEV; }
 rdma_event_channel* rdma_create_event_channel() {
-  return load() ? FIND(rdma_create_event_channel)() : nullptr;
+  return load_rdma_core() ? FIND(rdma_create_event_channel)() : nullptr;
 }
 
 // New in rdma-core 35. Before that, ibv_fork_init was at work on every kernel.
@@ -81,7 +91,6 @@ FORWARD(int, ibv_destroy_srq, (ibv_srq* queue), (queue))
 FORWARD(void, ibv_free_device_list, (ibv_device** devices), (devices))
 FORWARD(int, ibv_get_async_event, (ibv_context* context, ibv_async_event* event), (context, event))
 FORWARD(int, ibv_get_cq_event, (ibv_comp_channel* channel, ibv_cq** queue, void** owner), (channel, queue, owner))
-FORWARD(ibv_device**, ibv_get_device_list, (int* count), (count))
 FORWARD(int, ibv_modify_qp, (ibv_qp* pair, ibv_qp_attr* attributes, int mask), (pair, attributes, mask))
 FORWARD(ibv_context*, ibv_open_device, (ibv_device* device), (device))
 FORWARD(int, ibv_query_device, (ibv_context* context, ibv_device_attr* attributes), (context, attributes))
@@ -101,7 +110,6 @@ FORWARD(int, rdma_establish, (rdma_cm_id* id), (id))
 FORWARD(const char*, rdma_event_str, (rdma_cm_event_type type), (type))
 FORWARD(void, rdma_free_devices, (ibv_context** devices), (devices))
 FORWARD(int, rdma_get_cm_event, (rdma_event_channel* channel, rdma_cm_event** event), (channel, event))
-FORWARD(ibv_context**, rdma_get_devices, (int* count), (count))
 FORWARD(int, rdma_init_qp_attr, (rdma_cm_id* id, ibv_qp_attr* attributes, int* mask), (id, attributes, mask))
 FORWARD(int, rdma_listen, (rdma_cm_id* id, int backlog), (id, backlog))
 FORWARD(int, rdma_migrate_id, (rdma_cm_id* id, rdma_event_channel* channel), (id, channel))
