@@ -81,6 +81,11 @@ class AclReader {
       const std::vector<std::string> on_line = is_pattern() ? std::vector{line} : split_words(line);
       Bounds values = Bounds::exactly(Formula::never());
       for (const std::string& word : on_line) values = std::move(values) | of_value(word);
+      if (on_line.size() > 1) {
+        // Squid 5 takes the whole line for one value, which then matches nothing.
+        values = {Formula::never(), std::move(values.possibly), false};
+        if (left_out_.empty()) left_out_ = line;
+      }
       words.insert(words.end(), on_line.begin(), on_line.end());
       all = std::move(all) | std::move(values);
     }
