@@ -167,7 +167,12 @@ class Conversation {
 };
 
 TEST(Stream, BytesArriveOnceAndInOrderWithinCreditAndWithoutDeadlock) {
-  for (unsigned seed = 0; seed < 1500 && !HasFailure(); ++seed) {
+#ifdef __SANITIZE_THREAD__
+  constexpr unsigned kSeeds = 100;  // One thread runs these, so TSan has little to find, and is slow at it.
+#else
+  constexpr unsigned kSeeds = 1500;
+#endif
+  for (unsigned seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     Conversation(seed).run();
   }
