@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t kHandshakesMax = 64;
 // With this many streams on every link, another link brings another of the server's workers.
 constexpr std::size_t kStreamsForAnotherLink = 16;
+constexpr auto kRedialTime = std::chrono::milliseconds(500);
+constexpr auto kRedialPause = std::chrono::milliseconds(50);
 constexpr std::uint16_t kFirstPort = 32768;
 }  // namespace
 
@@ -33,6 +35,7 @@ class Dialer::Peer final : public LinkOwner, Pinned {
   void on_link_usable(Link& link) override {
     if (std::erase(dialling_, &link) != 0) {
       open_.push_back(&link);
+      give_up_at_ = kNever;
       plain_ = !link.shared();
       links_max_ = link.terms().links_max;
       if (plain_ && waiting_.empty()) return link.close(0);
@@ -44,11 +47,31 @@ class Dialer::Peer final : public LinkOwner, Pinned {
   void on_link_closed(Link& link, int error) override {
     link.dialer = nullptr;
     std::erase(open_, &link);
-    if (std::erase(dialling_, &link) != 0) on_dial_failed(error != 0 ? error : ECONNREFUSED);
+    if (error == 0) error = ECONNREFUSED;
+    if (std::erase(dialling_, &link) != 0 && !will_redial(link, error)) on_dial_failed(error);
+    advance();
+  }
+
+  void tick() {
+    if (redial_at_ == kNever) return;
+    if (dialer_.hub_.now < redial_at_) return dialer_.hub_.wake_by(redial_at_);
+    redial_at_ = kNever;
     advance();
   }
 
  private:
+  bool will_redial(const Link& link, int error) {
+    if (!route_.redials || plain_ || !open_.empty() || error != ECONNREFUSED ||
+        link.transport() != Transport::Verbs)
+      return false;
+    Hub& hub = dialer_.hub_;
+    give_up_at_ = std::min(give_up_at_, hub.now + kRedialTime);
+    if (hub.now >= give_up_at_) return false;
+    redial_at_ = hub.now + kRedialPause;
+    hub.wake_by(redial_at_);
+    return true;
+  }
+
   void advance() {
     if (std::exchange(advancing_, true)) return;
     if (plain_) {
@@ -67,7 +90,7 @@ class Dialer::Peer final : public LinkOwner, Pinned {
       if (link == nullptr) break;
       link->open(*waiting_.dequeue());
     }
-    if (crowded && dialling_.empty() && open_.size() < links_max_) dial();
+    if (crowded && dialling_.empty() && redial_at_ == kNever && open_.size() < links_max_) dial();
   }
 
   [[nodiscard]] Link* emptiest() const {
@@ -104,6 +127,7 @@ class Dialer::Peer final : public LinkOwner, Pinned {
   }
 
   void on_dial_failed(int error) {
+    give_up_at_ = kNever;
     if (plain_) {
       if (Stream* stream = waiting_.dequeue()) stream->fail(error);
     } else if (open_.empty()) {
@@ -119,6 +143,8 @@ class Dialer::Peer final : public LinkOwner, Pinned {
   std::vector<Link*> dialling_;
   std::vector<Link*> open_;
   std::size_t links_max_ = 1;
+  TimePoint redial_at_ = kNever;
+  TimePoint give_up_at_ = kNever;
   bool plain_;
   bool advancing_ = false;
 };
@@ -153,6 +179,7 @@ bool Dialer::has_link(const Route& route) const {
 }
 
 void Dialer::tick() {
+  for (const auto& [route, peer] : peers_) peer->tick();
   std::erase_if(peers_, [](const auto& entry) { return entry.second->idle(); });
 }
 

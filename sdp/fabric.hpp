@@ -64,6 +64,8 @@ struct Route {
   Address destination;
   std::optional<Address> source;
   std::optional<Transport> transport;  // Unset: local if it answers, else verbs.
+  // If a shared verbs link is refused, dial again for a moment: the listener may be passing to a new process.
+  bool redials = false;
 
   auto operator<=>(const Route&) const = default;
 };

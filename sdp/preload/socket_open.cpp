@@ -50,7 +50,7 @@ int Socket::connect(const Address& destination) {
 
   const Address name = bound ? Address::of_socket(fd()).value_or(Address{}) : Address{};
   const Route route{destination, name.is_wildcard() ? std::nullopt : std::optional(name.with_port(0)),
-                    rules().transport};
+                    rules().transport, use == Use::Sdp};
   peer_ = destination;
   may_fall_back_ = use == Use::Both && !runtime->engine.has_link(route);
   runtime->engine.set_time(Clock::now());

@@ -1,14 +1,17 @@
 """Replacing a running proxy."""
 
 import contextlib
+import errno
 import os
 import re
+import select
 import signal
 import socket
 import threading
+import time
 
 import pytest
-from support.env import BUILD, PATIENCE, TRANSPORT, eventually, run, sized
+from support.env import BUILD, HOST, PATIENCE, TRANSPORT, eventually, free_port, run, sized
 from support.files import fetch
 from support.load import ab
 
@@ -105,6 +108,18 @@ def test_a_successor_that_fails_leaves_the_old_one_serving(start_with_disk, succ
     ab(old, files.url("large"), 1, 1)
     fetch(succeed(old), files, "large")
     assert len(files.requests) == 1
+
+
+@pytest.mark.verbs
+@pytest.mark.iwarp
+def test_a_client_dials_again_for_a_while_before_it_takes_a_refusal():
+    with socket.socket() as client:
+        address = HOST, free_port(sdp=True)
+        client.setblocking(False)
+        started = time.monotonic()
+        client.connect_ex(address)
+        select.select([], [client], [], PATIENCE)
+        assert client.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == errno.ECONNREFUSED and time.monotonic() - started > 0.4
 
 
 @pytest.mark.hosted
