@@ -57,6 +57,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS admin/status.html
 target_include_directories(proxy_admin PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(proxy_config PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
+if(SDPROXY_PORTABLE)
+  target_compile_definitions(proxy_tls PRIVATE SDPROXY_PORTABLE)
+endif()
 foreach(name server cli)
   target_compile_definitions(proxy_${name} PRIVATE SDPROXY_VERSION="${PROJECT_VERSION}")
 endforeach()

@@ -21,6 +21,8 @@ add_library(sdp_engine STATIC
 target_link_libraries(sdp_engine PUBLIC sdp_protocol)
 if(SDPROXY_PORTABLE)
   target_sources(sdp_engine PRIVATE verbs/lazy_verbs.cpp verbs/lazy_verbs_report.cpp)
+  # Objects of their own, which libsdp.so then leaves in the archive.
+  set_source_files_properties(verbs/lazy_verbs.cpp verbs/lazy_verbs_report.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(sdp_engine PUBLIC ${CMAKE_DL_LIBS} Threads::Threads)
 elseif(NOT SDPROXY_CLIENT_ONLY)
   target_link_libraries(sdp_engine PUBLIC rdmacm ibverbs)

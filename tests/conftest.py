@@ -57,6 +57,15 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="makes network namespaces, which needs root"))
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(call):
+    """Off Debian 12, scripts/test cannot install every program that the tests drive."""
+    report = (yield).get_result()
+    error = call.excinfo.value if call.excinfo else None
+    if "SKIP_MISSING_PROGRAMS" in os.environ and isinstance(error, FileNotFoundError) and "/" not in str(error.filename):
+        report.outcome, report.longrepr = "skipped", (report.location[0], report.location[1] or 0, f"{error.filename} is not installed")
+
+
 @pytest.fixture
 def tmp():
     """Unlike tmp_path, open to the unprivileged users that some tests become."""

@@ -10,6 +10,7 @@
 #include <functional>
 
 #include "proxy/tls/certificate.hpp"
+#include "proxy/tls/system_roots.hpp"
 #include "sdp/base/unique_fd.hpp"
 
 namespace proxy::tls {
@@ -63,7 +64,7 @@ void CaFolder::create(const std::vector<std::string>& domains, int days) const {
       throw std::runtime_error(file.string() +
                                " exists already, and stays as it is; `sdproxy ca renew` updates a CA");
   }
-  const auto public_roots = read_certificates(X509_get_default_cert_file());
+  const auto public_roots = read_certificates(system_roots_file());
   const Key upper = new_key();
   const Key lower = new_key();
   const Certificate made = issue_ca(upper.get(), {nullptr, upper.get()}, domains, kRootDays);
@@ -75,7 +76,7 @@ void CaFolder::create(const std::vector<std::string>& domains, int days) const {
 }
 
 bool CaFolder::renew(const std::vector<std::string>& domains, int days, const fs::path& key_of_root) const {
-  const auto public_roots = read_certificates(X509_get_default_cert_file());
+  const auto public_roots = read_certificates(system_roots_file());
   Certificate current = std::move(read_certificates(root()).front());
   const Key upper = read_key(key_of_root);
   const Key lower = read_key(intermediate_key());

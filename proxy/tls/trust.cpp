@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "proxy/http/text.hpp"
-#include "proxy/tls/openssl.hpp"
+#include "proxy/tls/system_roots.hpp"
 
 namespace proxy::tls {
 
@@ -34,7 +34,7 @@ class Trust : Pinned {
     context_ = new_context(TLS_client_method());
     SSL_CTX* context = context_.get();
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-    SSL_CTX_set_default_verify_paths(context);
+    trust_system_roots(*context);
     X509_STORE* store = SSL_CTX_get_cert_store(context);
     // So that the file may hold an intermediate, or a server's own certificate.
     X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);

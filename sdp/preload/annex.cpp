@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sdp/local/rendezvous.hpp"
+#include "sdp/preload/newer_calls.hpp"
 #include "sdp/preload/table.hpp"
 #include "sdp/preload/threads.hpp"
 

@@ -1,6 +1,7 @@
 // What the replaced calls have in common.
 #pragma once
 
+#include "sdp/preload/newer_calls.hpp"
 #include "sdp/preload/real.hpp"
 #include "sdp/preload/runtime.hpp"
 #include "sdp/preload/socket.hpp"

@@ -11,6 +11,7 @@
 #include "sdp/base/limits.hpp"
 #include "sdp/preload/backlog.hpp"
 #include "sdp/preload/bridge.hpp"
+#include "sdp/preload/newer_calls.hpp"
 #include "sdp/preload/real.hpp"
 #include "sdp/preload/runtime.hpp"
 #include "sdp/preload/setup.hpp"

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.env import BUILD, HOST, IN_GUEST, LIBSDP, PATIENCE, RELEASE, SANITIZED, TRANSPORT, as_nobody, client_env, free_port, python, run, run_client
+from support.env import BUILD, HOST, IN_GUEST, LIBSDP, PATIENCE, RELEASE, SANITIZED, SDP_RUN, TRANSPORT, as_nobody, client_env, free_port, python, run, run_client
 from support.wire import read_all
 
 pytestmark = [pytest.mark.sdp, pytest.mark.plain]
@@ -195,7 +195,7 @@ def test_both_falls_back_quietly_and_sdp_says_why(start_proxy, nginx):
     curl = ["curl", "-sf", "-x", proxy.url, nginx.url("/10"), "-o", os.devnull]
     assert run_client(*curl, env={"LIBSDP_CONFIG_FILE": os.devnull}).stderr == ""
     assert f"libsdp: cannot connect to {proxy.endpoint} over SDP: Connection refused" in run_client(*curl, status=7).stderr
-    verbose = run_client(RELEASE / "bin/sdp-run", "-v", *curl, env={"LIBSDP_CONFIG_FILE": os.devnull}).stderr
+    verbose = run_client(SDP_RUN, "-v", *curl, env={"LIBSDP_CONFIG_FILE": os.devnull}).stderr
     assert verbose == f"libsdp: connecting to {proxy.endpoint} over tcp\n"
 
 

@@ -12,7 +12,7 @@ import zipfile
 from types import SimpleNamespace
 
 import pytest
-from support.env import HOST, RELEASE, TRANSPORT, accepts_tcp, as_nobody, client_env, eventually, free_port, run, run_client
+from support.env import HOST, RELEASE, SDP_RUN, TRANSPORT, accepts_tcp, as_nobody, client_env, eventually, free_port, run, run_client
 from support.load import ab
 from support.nginx import Nginx, sha256
 
@@ -25,7 +25,7 @@ def through(proxy):
 
     def run_through(*command, **options):
         before = proxy.metric("connections_accepted_total", transport=TRANSPORT)
-        out = run_client(RELEASE / "bin/sdp-run", "--proxy", proxy.url, *command, **options).stdout
+        out = run_client(SDP_RUN, "--proxy", proxy.url, *command, **options).stdout
         assert proxy.metric("connections_accepted_total", transport=TRANSPORT) > before and proxy.accepted_elsewhere() == 0
         return out
 

@@ -11,7 +11,8 @@ ROOT = Path(__file__).resolve().parents[2]
 RELEASE = ROOT / "build"
 BUILD = ROOT / os.environ.get("BUILD", "build")
 SANITIZED = BUILD != RELEASE
-LIBSDP = RELEASE / "lib/libsdp.so"
+LIBSDP = Path(os.environ.get("LIBSDP", RELEASE / "lib/libsdp.so"))
+SDP_RUN = LIBSDP.parent.parent / "bin/sdp-run"
 JITTER = {"LD_PRELOAD": str(RELEASE / "lib/libjitter.so")}  # See jitter.cpp.
 PROXY_ENV = JITTER if "JITTER" in os.environ else {}
 TRANSPORT = os.environ.get("TRANSPORT", "tcp")
