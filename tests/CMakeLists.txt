@@ -30,7 +30,7 @@ add_executable(differential preload/differential.cpp)
 target_link_libraries(differential PRIVATE sdp_base)
 
 add_executable(rare_calls preload/rare_calls.cpp)
-target_link_libraries(rare_calls PRIVATE sdp_base Threads::Threads)
+target_link_libraries(rare_calls PRIVATE sdp_base Threads::Threads rt)
 add_library(older_c_library MODULE preload/older_c_library.cpp)
 
 add_executable(rogue verbs/client.cpp verbs/rogue.cpp verbs/rogue_reader.cpp)

@@ -2,6 +2,8 @@
 
 #include <llhttp.h>
 
+#include <span>
+
 namespace proxy::http {
 namespace {
 
@@ -73,19 +75,7 @@ void mark_connection_options(Head& head) {
   }
 }
 
-}  // namespace
-
-LineEnds find_line_ends(const Head& head) {
-  const Bytes text = head.text;
-  std::size_t pairs = 0;
-  // A CR at the very end may yet get its LF.
-  for (auto at = text.find('\r'); at < text.size() - 1; at = text.find('\r', at + 2), ++pairs) {
-    if (text[at + 1] != '\n') return {.bare_cr = true};
-  }
-  return {.crlf = pairs > 0, .bare_lf = pairs < head.line_count()};
-}
-
-const char* parse_head(Head& head, bool request, StartLine& line) {
+const char* run_llhttp(Head& head, bool request, StartLine& line) {
   constexpr std::size_t kConnectionBytesMax = 1024;
   constexpr std::size_t kMethodBytesMax = 64;
   head.fields.clear();
@@ -124,6 +114,33 @@ const char* parse_head(Head& head, bool request, StartLine& line) {
   if (option_bytes > kConnectionBytesMax) return "Connection is longer than 1024 bytes";
   mark_connection_options(head);
   return nullptr;
+}
+
+}  // namespace
+
+LineEnds find_line_ends(const Head& head) {
+  const Bytes text = head.text;
+  std::size_t pairs = 0;
+  // A CR at the very end may yet get its LF.
+  for (auto at = text.find('\r'); at < text.size() - 1; at = text.find('\r', at + 2), ++pairs) {
+    if (text[at + 1] != '\n') return {.bare_cr = true};
+  }
+  return {.crlf = pairs > 0, .bare_lf = pairs < head.line_count()};
+}
+
+const char* parse_head(Head& head, bool request, StartLine& line) {
+  const char* problem = run_llhttp(head, request, line);
+  if (problem == nullptr || !request) return problem;
+  // Clients send raw UTF-8 in a URL, which llhttp refuses since version 9. So it is shown letters in their
+  // place.
+  const std::string first_line = head.text.substr(0, head.text.find('\n'));
+  const auto is_past_ascii = [](char c) { return static_cast<unsigned char>(c) > 0x7F; };
+  const auto target_at = std::min(first_line.find(' '), first_line.size());
+  std::ranges::replace_if(std::span(head.text).first(first_line.size()).subspan(target_at), is_past_ascii,
+                          'x');
+  problem = run_llhttp(head, request, line);
+  std::ranges::copy(first_line, head.text.begin());
+  return problem;
 }
 
 }  // namespace proxy::http

@@ -175,8 +175,10 @@ void Resolver::ask(ares_channeldata* channel, const std::string& name, int famil
     AnswerPtr answer;
     bool has_last_word;  // The other queries count only if they find something.
   };
+  // Newer c-ares finds no hosts file at all if it is given this flag without the variable.
+  static const int other_hosts_file = std::getenv("CARES_HOSTS") != nullptr ? ARES_AI_ENVHOSTS : 0;
   const ares_addrinfo_hints hints{
-      .ai_flags = ARES_AI_NOSORT | ARES_AI_ENVHOSTS, .ai_family = family, .ai_socktype = SOCK_STREAM};
+      .ai_flags = ARES_AI_NOSORT | other_hosts_file, .ai_family = family, .ai_socktype = SOCK_STREAM};
   const auto on_result = [](void* context, int status, int /*timeouts*/, ares_addrinfo* result) {
     const std::unique_ptr<Query> query(static_cast<Query*>(context));
     const bool found = status == ARES_SUCCESS && result->nodes != nullptr;

@@ -24,7 +24,7 @@ namespace {
 
 volatile std::sig_atomic_t broken_pipes = 0;
 
-std::string outcome(long result) { return result < 0 ? strerrorname_np(errno) : std::to_string(result); }
+std::string outcome(long result) { return result < 0 ? std::strerror(errno) : std::to_string(result); }
 
 struct Step {
   unsigned call;

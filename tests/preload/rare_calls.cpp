@@ -25,6 +25,17 @@
 extern "C" ssize_t __read(int, void*, size_t);
 extern "C" ssize_t __write(int, const void*, size_t);
 
+// With an older C library, only libsdp.so has these.
+#if !__GLIBC_PREREQ(2, 35)
+extern "C" {
+[[gnu::weak]] pid_t _Fork() noexcept;
+[[gnu::weak]] int close_range(unsigned first, unsigned last, int flags) noexcept;
+[[gnu::weak]] void closefrom(int first) noexcept;
+[[gnu::weak]] int epoll_pwait2(int fd, epoll_event* events, int count, const timespec* timeout,
+                               const sigset_t* signals);
+}
+#endif
+
 namespace {
 
 ssize_t transfer(std::string_view call, bool writing, int fd, iovec bytes) {
