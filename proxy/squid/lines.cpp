@@ -108,6 +108,7 @@ std::vector<std::string> split_words(Bytes text) {
 std::vector<Line> read_conf(const fs::path& file) {
   Reader reader;
   reader.read(file, 0);
+  if (reader.lines.empty()) throw ConfigError(file.string() + ": the file holds no directive");
   return std::move(reader.lines);
 }
 

@@ -106,6 +106,7 @@ def test_a_conf_reads_the_same_however_it_was_saved(confs):
     ("include missing.conf", "missing.conf: No such file"),
     ('acl a src "missing"\nhttp_access deny a', "missing: No such file"),
     ("acl a any-of a\nhttp_access deny a", "nested more than 8 deep"),
+    ("# only a comment", "holds no directive"),
     ("# one line\rhttp_access allow all", "lone CR"),
 ])
 def test_a_conf_that_is_wrong_names_its_line(tmp, text, message):
