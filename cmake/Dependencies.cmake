@@ -30,6 +30,7 @@ else()
   find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp ${search})
   find_path(LLHTTP_HEADERS llhttp.h PATHS /usr/share/include/llhttp ${search})
   if(NOT LLHTTP_SOURCES OR NOT LLHTTP_HEADERS)
+    unset(LLHTTP_HEADERS CACHE)  # Or they would be used with the next run's sources.
     message(FATAL_ERROR "llhttp is missing. Install node-llhttp, or unpack a release of llhttp and set LLHTTP_SOURCES to its folder.")
   endif()
   add_library(llhttp STATIC ${LLHTTP_SOURCES}/llhttp.c ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c)
