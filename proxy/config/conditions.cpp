@@ -75,9 +75,9 @@ const Value* find(const Members& members, const std::string& name) {
   return found == members.end() ? nullptr : &found->second;
 }
 
-const Value& require(const Value& table, const Members& members, const std::string& name) {
+const Value& require(const Value& table, const Members& members, const char* name) {
   const Value* member = find(members, name);
-  if (member == nullptr) table.reject("needs the key " + name);
+  if (member == nullptr) table.reject(http::join("needs the key ", name));
   return *member;
 }
 

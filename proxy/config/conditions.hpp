@@ -8,7 +8,7 @@ namespace proxy::config {
 using Members = std::map<std::string, Value>;
 // Null if there is none.
 const Value* find(const Members& members, const std::string& name);
-const Value& require(const Value& table, const Members& members, const std::string& name);
+const Value& require(const Value& table, const Members& members, const char* name);
 
 // `keys`, and those of the conditions.
 std::vector<Bytes> with_conditions(std::vector<Bytes> keys);

@@ -1,5 +1,7 @@
+import grp
 import hashlib
 import os
+import pwd
 import subprocess
 import tempfile
 from pathlib import Path
@@ -28,8 +30,10 @@ class Nginx:
         run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-subj", "/CN=origin",
             "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", self.root / "key.pem", "-out", self.certificate)
         temporary = "".join(f"{kind}_temp_path {self.root}/.{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        # Not every build of nginx knows what this host calls that user's group.
+        worker_user = f"user nobody {grp.getgrgid(pwd.getpwnam('nobody').pw_gid).gr_name};" if os.geteuid() == 0 else ""
         (self.root / "nginx.conf").write_text(f"""
-            daemon off; pid {self.root}/pid; worker_processes {workers}; worker_rlimit_nofile 19000;
+            daemon off; {worker_user} pid {self.root}/pid; worker_processes {workers}; worker_rlimit_nofile 19000;
             events {{ worker_connections 19000; }}
             http {{
               access_log off; sendfile on; tcp_nopush on; keepalive_requests 100000000; client_max_body_size 0; {temporary}
