@@ -2,9 +2,10 @@ groups:
   - name: sdproxy
     rules:
       - alert: SdproxyDown
-        expr: up{job="sdproxy"} == 0
+        # Any target that has been an sdproxy within a day, whatever its job is called.
+        expr: up == 0 and on (job, instance) last_over_time(sdproxy_build_info[1d])
         for: 2m
-        annotations: {summary: The proxy does not answer.}
+        annotations: {summary: The proxy does not answer. Run sdproxy health on its host and read its log.}
       - alert: SdproxyLostVerbs
         expr: sdproxy_listening{transport="verbs"} == 0 and max_over_time(sdproxy_listening{transport="verbs"}[1d]) == 1
         for: 2m
@@ -17,26 +18,26 @@ groups:
         for: 5m
         annotations: {summary: Raise sdp.memory_bytes_max before connections are refused.}
       - alert: SdproxyDescriptorsNearlySpent
-        expr: process_open_fds{job="sdproxy"} / process_max_fds > 0.9
+        expr: process_open_fds / process_max_fds > 0.9 and on (job, instance) sdproxy_build_info
         for: 5m
-        annotations: {summary: Raise the limit on open files.}
+        annotations: {summary: The proxy is running out of descriptors. Raise its limit on open files.}
       - alert: SdproxyUpstreamErrors
         expr: sum by (job, instance) (rate(sdproxy_requests_total{code=~"50[234]"}[5m])) / sum by (job, instance) (rate(sdproxy_requests_total[5m])) > 0.05
         for: 5m
-        annotations: {summary: More than one request in twenty fails upstream.}
+        annotations: {summary: More than one request in twenty fails upstream. The status page lists the causes.}
       - alert: SdproxyParentDown
         expr: avg_over_time(sdproxy_parent_up[5m]) < 0.5
-        annotations: {summary: A parent is being passed over.}
+        annotations: {summary: A parent is being passed over. The log says why. Check that parent and the way to it.}
       - alert: SdproxyLogDropping
         expr: increase(sdproxy_access_log_dropped_lines_total[5m]) > 0
-        annotations: {summary: The access log's disk is full or its pipe is stuck.}
+        annotations: {summary: Access log lines are being lost. Free space on its disk or restart the program that reads its pipe.}
       - alert: SdproxyReloadRejected
         expr: increase(sdproxy_config_reloads_total{result="rejected"}[15m]) > 0
-        annotations: {summary: The config on disk is bad and the old one is still in force.}
+        annotations: {summary: The config on disk is bad and the old one is still in force. Run sdproxy check to see the mistake.}
       - alert: SdproxyDiskDown
         expr: sdproxy_cache_disk_up == 0
         for: 5m
-        annotations: {summary: The disk cache stores nothing and traffic passes through. The log says why.}
+        annotations: {summary: The disk cache stores nothing and traffic passes through. The log says why. Free space on that disk or repair it.}
       - alert: SdproxyDiskErrors
         expr: increase(sdproxy_cache_disk_errors_total[15m]) > 0
         annotations: {summary: The disk cache has met errors or damage. Run sdproxy cache verify.}

@@ -41,11 +41,12 @@ def test_every_dashboard_query_has_data_in_a_real_prometheus(start_cluster, ngin
 
 # For each alert: series that start healthy and go bad after ten minutes, and the labels that it then has.
 GOING_BAD = {
-    "SdproxyDown": ({'up{job="sdproxy"}': "1x9 0x20"}, {"job": "sdproxy"}),
+    "SdproxyDown": ({'up{job="ours"}': "1x9 0x20", 'sdproxy_build_info{job="ours"}': "1x9", 'up{job="another"}': "0x30"}, {"job": "ours"}),
     "SdproxyLostVerbs": ({'sdproxy_listening{transport="verbs"}': "1x9 0x20"}, {"transport": "verbs"}),
     "SdproxyRefusing": ({"sdproxy_connections_refused_total": "0x9 1+1x20"}, {}),
     "SdproxyBudgetNearlySpent": ({"sdproxy_budget_reserved_bytes": "50x9 95x20", "sdproxy_budget_limit_bytes": "100x30"}, {}),
-    "SdproxyDescriptorsNearlySpent": ({'process_open_fds{job="sdproxy"}': "50x9 95x20", 'process_max_fds{job="sdproxy"}': "100x30"}, {"job": "sdproxy"}),
+    "SdproxyDescriptorsNearlySpent": ({'process_open_fds{job="ours"}': "50x9 95x20", 'process_max_fds{job="ours"}': "100x30", 'sdproxy_build_info{job="ours"}': "1x30",
+                                      'process_open_fds{job="another"}': "99x30", 'process_max_fds{job="another"}': "100x30"}, {"job": "ours"}),
     "SdproxyUpstreamErrors": ({'sdproxy_requests_total{code="200"}': "0+100x30", 'sdproxy_requests_total{code="502"}': "0x9 0+20x20"}, {}),
     "SdproxyParentDown": ({"sdproxy_parent_up": "1x9 0x20"}, {}),
     "SdproxyLogDropping": ({"sdproxy_access_log_dropped_lines_total": "0x9 1+1x20"}, {}),
