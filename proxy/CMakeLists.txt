@@ -46,10 +46,10 @@ proxy_folder(permission USES http sites cache LINKS nlohmann_json::nlohmann_json
 proxy_folder(upstream USES http io relay tls access config log LINKS PkgConfig::CARES)
 proxy_folder(cluster USES http io access config log upstream LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::XXHASH)
 proxy_folder(exchange USES http io relay tls access sites config log cache permission upstream cluster)
-proxy_folder(admin USES http LINKS nlohmann_json::nlohmann_json Threads::Threads)
+proxy_folder(admin USES http log LINKS nlohmann_json::nlohmann_json Threads::Threads)
 proxy_folder(control USES http io sites config log disk cache cluster exchange LINKS sdp_engine nlohmann_json::nlohmann_json Threads::Threads)
 proxy_folder(server USES http io tls access config log disk cache permission upstream cluster exchange admin control LINKS metrics nlohmann_json::nlohmann_json)
-proxy_folder(cli USES http io tls sites config squid log disk control server LINKS metrics ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+proxy_folder(cli USES http io tls sites config squid log disk admin control server LINKS metrics ipoib CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
 file(READ admin/status.html STATUS_PAGE)
 file(CONFIGURE OUTPUT status_page.inc CONTENT "R\"page(@STATUS_PAGE@)page\"" @ONLY)

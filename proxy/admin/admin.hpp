@@ -17,8 +17,9 @@ class Subject {
  public:
   [[nodiscard]] virtual bool ready() const = 0;
   virtual std::string metrics_text() = 0;
-  // The heaviest, heaviest first.
-  virtual std::vector<ConnectionRow> connections(std::size_t limit) = 0;
+  virtual std::vector<ConnectionRow> connections(std::size_t limit, Order order) = 0;
+  // Whether the port may tell users and URLs.
+  [[nodiscard]] virtual bool shows_requests() const { return false; }
 
  protected:
   ~Subject() = default;

@@ -11,11 +11,11 @@ void Census::add(std::span<const ConnectionRow> rows) {
     spread.ring_used.observe(row.ring_used);
   }
   heaviest_.insert(heaviest_.end(), rows.begin(), rows.end());
-  if (heaviest_.size() / 2 > rows_max_) keep_heaviest(heaviest_, rows_max_);
+  if (heaviest_.size() / 2 > rows_max_) keep_heaviest(heaviest_, rows_max_, order_);
 }
 
 std::vector<ConnectionRow> Census::take_heaviest() {
-  keep_heaviest(heaviest_, rows_max_);
+  keep_heaviest(heaviest_, rows_max_, order_);
   return std::move(heaviest_);
 }
 

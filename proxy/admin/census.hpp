@@ -18,7 +18,7 @@ class Census {
     metrics::Histogram<metrics::kRingBounds> ring_used;
   };
 
-  explicit Census(std::size_t rows_max) : rows_max_(rows_max) {}
+  explicit Census(std::size_t rows_max, Order order = Order::Memory) : rows_max_(rows_max), order_(order) {}
 
   void add(std::span<const ConnectionRow> rows);
   [[nodiscard]] const Spread& spread(Transport transport) const { return spreads_[index_of(transport)]; }
@@ -27,6 +27,7 @@ class Census {
 
  private:
   std::size_t rows_max_;
+  Order order_;
   std::array<Spread, sdp::kTransports.size()> spreads_;
   std::vector<ConnectionRow> heaviest_;
 };

@@ -1,19 +1,64 @@
 #include "proxy/admin/connection_row.hpp"
 
 #include <algorithm>
-#include <tuple>
+#include <nlohmann/json.hpp>
 
 namespace proxy::admin {
+namespace {
 
-void keep_heaviest(std::vector<ConnectionRow>& rows, std::size_t count) {
+std::uint64_t rate_of(const log::Activity& request) {
+  const auto milliseconds = std::max<std::int64_t>(request.elapsed / Milliseconds(1), 1);
+  return (request.bytes_sent + request.bytes_received) * 1000 / milliseconds;
+}
+
+std::pair<std::uint64_t, std::uint64_t> weight_of(const ConnectionRow& row, Order order) {
+  if (order == Order::Rate) return {row.busy ? 1 : 0, row.activity ? rate_of(*row.activity) : 0};
+  if (order == Order::Sent) return {row.bytes_sent, 0};
+  if (order == Order::Requests) return {row.requests, 0};
+  if (order == Order::Age) return {row.age.count(), 0};
+  return {row.memory_bytes, row.ring_depth};
+}
+
+}  // namespace
+
+std::optional<Order> parse_order(Bytes name) {
+  const auto* found = std::ranges::find(kOrderNames, name);
+  return found == kOrderNames.end() ? std::nullopt
+                                    : std::optional(static_cast<Order>(found - kOrderNames.begin()));
+}
+
+void keep_heaviest(std::vector<ConnectionRow>& rows, std::size_t count, Order order) {
   count = std::min(count, rows.size());
   // Ties go to the oldest, so that idle connections do not take turns at having a series.
-  std::ranges::partial_sort(rows, rows.begin() + static_cast<std::ptrdiff_t>(count),
-                            [](const auto& left, const auto& right) {
-                              return std::tie(left.memory_bytes, left.ring_depth, right.id) >
-                                     std::tie(right.memory_bytes, right.ring_depth, left.id);
-                            });
+  std::ranges::partial_sort(
+      rows, rows.begin() + static_cast<std::ptrdiff_t>(count), [order](const auto& left, const auto& right) {
+        return std::pair(weight_of(left, order), right.id) > std::pair(weight_of(right, order), left.id);
+      });
   rows.resize(count);
+}
+
+nlohmann::ordered_json to_json(const ConnectionRow& row, bool with_user_and_url) {
+  nlohmann::ordered_json json{{"id", row.id},
+                              {"peer", row.peer.text()},
+                              {"transport", name_of(row.transport)},
+                              {"state", row.busy ? "busy" : "idle"},
+                              {"memory_bytes", row.memory_bytes},
+                              {"ring_depth", row.ring_depth},
+                              {"ring_used", row.ring_used},
+                              {"requests", row.requests},
+                              {"bytes_received", row.bytes_received},
+                              {"bytes_sent", row.bytes_sent},
+                              {"age_seconds", row.age / std::chrono::seconds(1)}};
+  if (!row.activity) return json;
+  const log::Activity& activity = *row.activity;
+  auto& request = json["request"] = {{"method", activity.method},
+                                     {"phase", activity.phase},
+                                     {"age_seconds", activity.elapsed / std::chrono::seconds(1)},
+                                     {"bytes_sent", activity.bytes_sent},
+                                     {"bytes_per_second", rate_of(activity)}};
+  if (activity.cache) request["cache"] = log::kCacheResultNames.at(static_cast<std::size_t>(*activity.cache));
+  if (with_user_and_url) request.update({{"user", activity.user}, {"url", activity.url}});
+  return json;
 }
 
 }  // namespace proxy::admin

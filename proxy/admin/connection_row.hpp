@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <vector>
 
-#include "proxy/common.hpp"
+#include "proxy/log/activity.hpp"
 
 namespace proxy::admin {
 
@@ -18,9 +20,17 @@ struct ConnectionRow {
   std::uint64_t bytes_sent = 0;
   Duration age{};
   bool busy = false;
+  std::shared_ptr<const log::Activity> activity;  // Of a busy one, in a list that asks for it.
 };
 
-// Leaves the `count` heaviest, heaviest first.
-void keep_heaviest(std::vector<ConnectionRow>& rows, std::size_t count);
+// Largest first. `Rate` is of the running request, since it began.
+enum class Order : std::uint8_t { Memory, Rate, Sent, Requests, Age };
+inline constexpr std::array<Bytes, 5> kOrderNames{"memory", "rate", "sent", "requests", "age"};
+std::optional<Order> parse_order(Bytes name);
+
+// Leaves the first `count`, in that order.
+void keep_heaviest(std::vector<ConnectionRow>& rows, std::size_t count, Order order = Order::Memory);
+
+nlohmann::ordered_json to_json(const ConnectionRow& row, bool with_user_and_url);
 
 }  // namespace proxy::admin

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <climits>
 #include <nlohmann/json.hpp>
 
 #include "proxy/admin/admin.hpp"
@@ -16,28 +19,33 @@ struct Reply {
   Bytes type = "text/plain; charset=utf-8";
 };
 
+Reply describe_host() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  std::string host;
+  http::append_printable(host, name.data(), false);
+  return {200, nlohmann::json{{"host", host}}.dump() + "\n", "application/json"};
+}
+
 Reply list_connections(Bytes query, Subject& server) {
-  const auto limit =
-      query.starts_with("limit=") ? sdp::parse_decimal(query.substr(6), SIZE_MAX) : std::nullopt;
-  if (!query.empty() && !limit) return {400, "the only parameter is limit=NUMBER\n"};
-  const auto rows = server.connections(limit.value_or(SIZE_MAX));
+  std::optional<std::uint64_t> limit = SIZE_MAX;
+  std::optional<Order> order = Order::Memory;
+  while (!query.empty() && limit && order) {
+    Bytes value = http::take_until(query, '&');
+    if (const Bytes name = http::take_until(value, '='); name == "sort") {
+      order = parse_order(value);
+    } else {
+      limit = name == "limit" ? sdp::parse_decimal(value, SIZE_MAX) : std::nullopt;
+    }
+  }
+  if (!limit || !order)
+    return {400, "the parameters are limit=NUMBER and sort=memory|rate|sent|requests|age\n"};
+  const auto rows = server.connections(*limit, *order);
   std::string body = "[";
   for (const ConnectionRow& row : rows) {
     // A row at a time, because one document of 50,000 would take more memory than the connections do.
     body += &row == rows.data() ? "\n" : ",\n";
-    body += nlohmann::ordered_json{{"id", row.id},
-                                   {"peer", row.peer.text()},
-                                   {"transport", name_of(row.transport)},
-                                   {"state", row.busy ? "busy" : "idle"},
-                                   {"memory_bytes", row.memory_bytes},
-                                   {"ring_depth", row.ring_depth},
-                                   {"ring_used", row.ring_used},
-                                   {"requests", row.requests},
-                                   {"bytes_received", row.bytes_received},
-                                   {"bytes_sent", row.bytes_sent},
-                                   {"age_seconds",
-                                    std::chrono::duration_cast<std::chrono::seconds>(row.age).count()}}
-                .dump();
+    body += to_json(row, server.shows_requests()).dump();
   }
   return {200, body + "\n]\n", "application/json"};
 }
@@ -50,6 +58,7 @@ Reply route(http::Request& request, Subject& server) {
   const Bytes path = http::take_until(query, '?');
   if (path == "/metrics") return {200, server.metrics_text(), "text/plain; version=0.0.4; charset=utf-8"};
   if (path == "/connections") return list_connections(query, server);
+  if (path == "/host") return describe_host();
   if (path == "/healthz") return {200, "ok\n"};
   if (path == "/readyz") return server.ready() ? Reply{200, "ready\n"} : Reply{503, "draining\n"};
   if (path == "/") return {200, std::string(kStatusPage), "text/html; charset=utf-8"};

@@ -15,6 +15,9 @@ struct AdminOptions {
   std::string address;  // Empty: the config's.
   std::size_t limit = 50;
   bool json = false;
+  std::string sort = "memory";
+  bool watch = false;
+  std::optional<std::uint64_t> end;  // A connection's id.
 };
 int connections(const Config& config, const AdminOptions& options);
 int health(const Config& config, const AdminOptions& options);

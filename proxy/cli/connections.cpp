@@ -1,10 +1,13 @@
-// The subcommands that ask a running proxy's admin port.
+// The subcommands that ask a running proxy how it is.
 #include <fmt/format.h>
+#include <unistd.h>
 
-#include <nlohmann/json.hpp>
+#include <thread>
 
 #include "proxy/cli/client.hpp"
 #include "proxy/cli/commands.hpp"
+#include "proxy/cli/connection_table.hpp"
+#include "proxy/http/text.hpp"
 
 namespace proxy::cli {
 namespace {
@@ -22,27 +25,52 @@ std::string get(const Config& config, const AdminOptions& options, const std::st
   }
 }
 
+// The socket tells users and URLs too, but only to the proxy's own user and to root.
+bool can_use_socket(const Config& config) {
+  const auto socket = control::LineSocket::find(config);
+  return socket && (geteuid() == 0 || socket->peer_user() == geteuid());
+}
+
+Listing list_connections(const Config& config, const AdminOptions& options) {
+  const std::size_t limit = options.limit == 0 ? SIZE_MAX : options.limit;
+  Listing listing;
+  if (options.address.empty() && (can_use_socket(config) || !config.admin.listen)) {
+    listing.open = command(config, {{"command", "connections"}, {"limit", limit}, {"sort", options.sort}},
+                           [&listing](const Json& row) { listing.rows.push_back(row); })
+                       .at("open");
+    return listing;
+  }
+  // Release 0.1.0 knows no sort.
+  const std::string sort = options.sort == "memory" ? "" : "&sort=" + options.sort;
+  listing.rows = Json::parse(get(config, options, fmt::format("/connections?limit={}{}", limit, sort)))
+                     .get<std::vector<Json>>();
+  return listing;
+}
+
+[[noreturn]] void watch(const Config& config, const AdminOptions& options) {
+  for (RateMeter meter;; std::this_thread::sleep_for(std::chrono::seconds(1))) {
+    Listing listing = list_connections(config, options);
+    meter.update(listing, Clock::now());
+    const Bytes between = isatty(STDOUT_FILENO) != 0 ? "\033[H\033[J" : "\n";
+    fmt::print("{}",
+               options.json ? control::to_line(listing.rows) : http::join(between, request_table(listing)));
+    if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write");
+  }
+}
+
 }  // namespace
 
 int connections(const Config& config, const AdminOptions& options) {
-  const std::string body =
-      get(config, options,
-          options.limit == 0 ? "/connections" : fmt::format("/connections?limit={}", options.limit));
-  if (options.json) {
-    fmt::print("{}", body);
+  if (options.end) {
+    if (!options.address.empty())
+      throw ConfigError("the admin port changes nothing, so --end cannot go with --admin");
+    command(config, {{"command", "end"}, {"id", *options.end}}, [](const Json&) {});
     return 0;
   }
-  constexpr Bytes kRow = "{:>8}  {:<24} {:<9} {:<5} {:>9} {:>9} {:>9} {:>12} {:>12} {:>7}\n";
-  fmt::print(kRow, "ID", "PEER", "TRANSPORT", "STATE", "MEMORY", "RING", "REQUESTS", "RECEIVED", "SENT",
-             "AGE");
-  for (const auto& row : nlohmann::json::parse(body)) {
-    const auto text = [&row](const char* key) {
-      return row.at(key).is_string() ? row.at(key).get<std::string>() : row.at(key).dump();
-    };
-    fmt::print(kRow, text("id"), text("peer"), text("transport"), text("state"), text("memory_bytes"),
-               text("transport") == "tcp" ? "-" : text("ring_used") + "/" + text("ring_depth"),
-               text("requests"), text("bytes_received"), text("bytes_sent"), text("age_seconds") + "s");
-  }
+  if (options.watch) watch(config, options);
+  const Listing listing = list_connections(config, options);
+  fmt::print("{}", options.json ? json_array(listing) : connection_table(listing));
+  if (const std::string rest = left_out(listing); !options.json) fmt::print(stderr, "{}", rest);
   return 0;
 }
 

@@ -110,11 +110,19 @@ int parse_and_run(int argc, char** argv) {
 
   AdminOptions admin;
   auto* connections_command =
-      app.add_subcommand("connections", "List a running proxy's connections, heaviest first");
+      app.add_subcommand("connections", "List a running proxy's connections and their requests");
   connections_command->add_option("-n,--limit", admin.limit, "How many; 0 for all")
       ->capture_default_str()
       ->check(CLI::NonNegativeNumber);
   connections_command->add_flag("--json", admin.json, "Print JSON");
+  connections_command->add_option("--sort", admin.sort, "The order")
+      ->capture_default_str()
+      ->transform(CLI::IsMember({"memory", "rate", "sent", "requests", "age"}, CLI::ignore_case));
+  auto* watch =
+      connections_command->add_flag("-w,--watch", admin.watch, "Show the running requests again each second");
+  connections_command->add_option("--end", admin.end, "Reset the connection with this id")
+      ->type_name("ID")
+      ->excludes(watch);
   auto* health_command = app.add_subcommand("health", "Exit 0 if a running proxy is ready");
   for (auto* command : {connections_command, health_command}) {
     command->add_option("--admin", admin.address, "Its admin port, if not the config's")
@@ -153,6 +161,7 @@ int parse_and_run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
   if (!app.get_subcommands().empty()) hold_reloads(false);
+  if (admin.watch && connections_command->count("--sort") == 0) admin.sort = "rate";
   if (*doctor_command) return examination.proxy.empty() ? doctor(examination) : probe(examination);
   if (*import_command) return import_squid(squid_conf);
   // The other commands are for users too, who may not read the cluster's secret.

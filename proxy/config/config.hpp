@@ -52,6 +52,7 @@ struct Config {
   struct Admin {
     std::optional<Address> listen;
     std::size_t connection_series_max{};
+    bool show_requests{};
   } admin;
 
   struct Sdp : sdp::Settings {

@@ -118,6 +118,7 @@ std::vector<Key> make_keys() {
     {"server.coalesce_us", reload, "100", [](V v, C c) { c.server.coalesce = std::chrono::microseconds(v.number(0, 1000)); }},
     {"admin.listen", restart, R"("127.0.0.1:9328")", read_admin},
     {"admin.connection_series_max", reload, "256", [](V v, C c) { c.admin.connection_series_max = v.number(0, kCountMax); }},
+    {"admin.show_requests", reload, "false", [](V v, C c) { c.admin.show_requests = v.flag(); }},
     {"sdp.buffer_bytes", restart, fmt::format(R"("{}KiB")", tuned.buffer_bytes / 1024), [](V v, C c) { assign(c.sdp.buffer_bytes, v.size(sdp::wire::kBufferBytesMin, sdp::wire::kBufferBytesMax)); }},
     {"sdp.ring_min", reload, std::to_string(tuned.ring_min), [](V v, C c) { assign(c.sdp.ring_min, v.number(sdp::wire::kRingMin, kRingMax)); }},
     {"sdp.ring_max", reload, std::to_string(tuned.ring_max), read_ring_max},

@@ -24,9 +24,9 @@ void send_last_word(const LineSocket& client, const Json& word) {
 
 class Session : Pinned {
  public:
-  Session(LineSocket client, exchange::Services& worker, const Service::OnSuccessor& on_successor)
-      : client_(std::make_shared<LineSocket>(std::move(client))), thread_([this, &worker, &on_successor] {
-          run(worker, on_successor);
+  Session(LineSocket client, exchange::Services& worker, const Hooks& hooks)
+      : client_(std::make_shared<LineSocket>(std::move(client))), thread_([this, &worker, &hooks] {
+          run(worker, hooks);
           ended_ = true;
         }) {}
   ~Session() {
@@ -35,11 +35,13 @@ class Session : Pinned {
   [[nodiscard]] bool has_ended() const { return ended_; }
 
  private:
-  void run(exchange::Services& worker, const Service::OnSuccessor& on_successor) {
+  void run(exchange::Services& worker, const Hooks& hooks) {
     try {
       const Json request = client_->receive().value_or(Json::object());
-      if (request.contains("takeover")) return on_successor(client_, request.at("takeover") == "if draining");
-      send_last_word(*client_, {{"done", run_command(request, worker, *client_)}});
+      if (request.contains("takeover"))
+        return hooks.on_successor(client_, request.at("takeover") == "if draining");
+      const std::optional<Json> word = hooks.on_command(request, *client_);
+      send_last_word(*client_, {{"done", word ? *word : run_command(request, worker, *client_)}});
     } catch (const std::exception& error) {
       send_last_word(*client_, {{"error", error.what()}});
     }
@@ -52,9 +54,9 @@ class Session : Pinned {
 
 class Listener final : public Service {
  public:
-  Listener(const Config& config, exchange::Services& worker, OnSuccessor on_successor)
+  Listener(const Config& config, exchange::Services& worker, Hooks hooks)
       : socket_(LineSocket::listen(config)),
-        on_successor_(std::move(on_successor)),
+        hooks_(std::move(hooks)),
         thread_([this, &worker](const std::stop_token& stop) { serve(stop, worker); }) {}
   ~Listener() override { stop_listening(); }
 
@@ -82,7 +84,7 @@ class Listener final : public Service {
                             : sessions_.size() == kSessionsMax ? "the proxy is running 32 commands already"
                                                                : nullptr;
       if (refusal == nullptr) {
-        sessions_.emplace_back(std::move(client), worker, on_successor_);
+        sessions_.emplace_back(std::move(client), worker, hooks_);
       } else {
         send_last_word(client, {{"error", refusal}});
       }
@@ -90,16 +92,15 @@ class Listener final : public Service {
   }
 
   sdp::UniqueFd socket_;
-  OnSuccessor on_successor_;
+  Hooks hooks_;
   std::list<Session> sessions_;
   std::jthread thread_;
 };
 
 }  // namespace
 
-std::unique_ptr<Service> start(const Config& config, exchange::Services& worker,
-                               Service::OnSuccessor on_successor) {
-  return std::make_unique<Listener>(config, worker, std::move(on_successor));
+std::unique_ptr<Service> start(const Config& config, exchange::Services& worker, Hooks hooks) {
+  return std::make_unique<Listener>(config, worker, std::move(hooks));
 }
 
 sdp::UniqueFd open_own(const Config& config) { return LineSocket::connect_own(config); }

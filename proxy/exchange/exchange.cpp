@@ -32,7 +32,7 @@ void Exchange::serve(const Client& client) {
   trail_ = {};
   start_ = {loop().now(), channel.bytes_out, channel.bytes_in};
   tunnel_opened_ = probe_client_at_ = kNever;
-  keep_alive_ = false;
+  keep_alive_ = reported_ = must_end_ = awaits_reader = false;
   reply_.begin(channel, *config_);
   start(run());
 }
@@ -64,7 +64,7 @@ Task<Done> Exchange::run() {
       log::debug(http::join(client_.address.text(), ": ", failure.status, " ", failure.kind));
     whole = co_await reply_.send_failure(failure);
   }
-  report(whole, denied);
+  report(whole, denied, result ? Bytes{} : result.error().kind);
   if (whole && !reply_.has_read_whole_request() && tunnel_opened_ == kNever) co_await linger();
   co_return Done{};
 }
@@ -162,6 +162,11 @@ Task<Done> Exchange::linger() {
 }
 
 bool Exchange::is_wanted() {
+  if (must_end_) {
+    if (!reported_) report(false, false);
+    keep_alive_ = false;
+    return false;
+  }
   // A reply finds out by itself that its client has gone, and an upload that we have received goes on.
   if (reply_.has_started() || !reply_.has_read_head() || trail_.fetch.uploading || !request_body_.done())
     return true;
@@ -171,7 +176,8 @@ bool Exchange::is_wanted() {
   return false;
 }
 
-void Exchange::report(bool whole, bool denied) {
+void Exchange::report(bool whole, bool denied, Bytes failure_kind) {
+  reported_ = true;
   Channel& client = *client_.channel;
   if (!whole) client.abort();  // A reply cut short must never look complete.
   keep_alive_ = whole && (reply_.keeps_alive() || opened_session_);
@@ -179,11 +185,12 @@ void Exchange::report(bool whole, bool denied) {
                      .transport = client_.transport,
                      .elapsed = Clock::now() - start_.time,
                      .status = reply_.status(),
-                     .bytes_sent = client.bytes_out - start_.bytes_sent,
-                     .bytes_received = client.bytes_in - start_.bytes_received,
+                     .bytes_sent = bytes_sent(),
+                     .bytes_received = bytes_received(),
                      .cache = trail_.cache,
                      .denied = denied,
                      .aborted = !whole};
+  record.failure_kind = failure_kind;
   std::string bare_path;
   if (!services_.config->log.access.empty()) {
     if (const sites::Site* site = context_.site()) bare_path = sites::BareUrl(*site, request_.url).text();

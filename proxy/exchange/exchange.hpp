@@ -4,6 +4,7 @@
 #pragma once
 
 #include "proxy/exchange/reply_writer.hpp"
+#include "proxy/log/activity.hpp"
 
 namespace proxy::exchange {
 
@@ -23,8 +24,15 @@ class Exchange : public Job {
   // Serves the client's next request.
   void serve(const Client& client);
   [[nodiscard]] std::size_t memory_bytes() const;
+  [[nodiscard]] log::Activity activity() const;
+  // Resets the connection at the exchange's next turn.
+  void end_soon();
 
  protected:
+  [[nodiscard]] std::uint64_t bytes_sent() const { return client_.channel->bytes_out - start_.bytes_sent; }
+  [[nodiscard]] std::uint64_t bytes_received() const {
+    return client_.channel->bytes_in - start_.bytes_received;
+  }
   // `measured` ends when a tunnel opens.
   virtual void on_replied(const log::Record& record, Duration measured) = 0;
   // The connection goes on inside this session. Comes before on_finished().
@@ -39,8 +47,9 @@ class Exchange : public Job {
   Task<Result<>> respond();
   Task<Result<>> respond_by_intercepting(const upstream::Order& order);
   [[nodiscard]] bool is_logged_in_at_origin() const;
+  [[nodiscard]] Bytes phase() const;
   Task<Done> linger();
-  void report(bool whole, bool denied);
+  void report(bool whole, bool denied, Bytes failure_kind = {});
   bool is_wanted() final;
   void on_done() final;
 
@@ -63,6 +72,8 @@ class Exchange : public Job {
   TimePoint tunnel_opened_ = kNever;
   TimePoint probe_client_at_ = kNever;
   bool keep_alive_ = false;
+  bool reported_ = false;
+  bool must_end_ = false;
 };
 
 }  // namespace proxy::exchange

@@ -33,6 +33,7 @@ class Job : public Actor {
   [[nodiscard]] bool expired(TimePoint deadline) const { return loop().now() >= deadline; }
 
   sdp::ListHook job_hook;
+  bool awaits_reader = false;  // Of the body that it is moving. Only to be shown to an operator.
 
  protected:
   void start(Task<Done> task) {

@@ -31,6 +31,7 @@ struct Record {
   Bytes path;
   Bytes user;
   Bytes content_type;
+  Bytes failure_kind;  // Of an error page of ours; see http::Failure.
 };
 
 // Appends one line. It has no field that could hold a credential, but for the query string if that is asked

@@ -41,6 +41,7 @@ Task<bool> move_body(Job& job, BodySource& source, BodySink& sink) {
   Pump pump(source, sink);
   for (Stall stall; pump.run() != Pump::State::Done;) {
     if (pump.has_ended() || !source.tend()) co_return false;
+    job.awaits_reader = pump.state() != Pump::State::AwaitsSource;
     const Duration patience = pump.state() == Pump::State::AwaitsSource ? source.patience() : sink.patience();
     const TimePoint deadline =
         stall.deadline(job.loop().now(), source.activity() + sink.activity(), patience);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "metrics/histogram.hpp"
 #include "proxy/log/record.hpp"
 #include "proxy/server/admission.hpp"
@@ -19,6 +21,7 @@ struct Counters {
 
   std::array<ByTransport, sdp::kTransports.size()> transports;
   std::array<std::uint64_t, log::kCacheResultNames.size()> cache_results{};
+  std::map<std::pair<int, Bytes>, std::uint64_t> failures;  // By status and kind. The kinds are literals.
 };
 
 }  // namespace proxy

@@ -2,6 +2,7 @@
 
 #include "proxy/cache/disk_tier.hpp"
 #include "proxy/server/worker.hpp"
+#include "proxy/server/worker_exchange.hpp"
 
 namespace proxy {
 namespace {
@@ -62,6 +63,8 @@ void add_engine(sdp::Engine& engine, Scrape& scrape) {
 }  // namespace
 
 void add_counters(Worker& worker, Scrape& scrape) {
+  for (const auto& [failure, count] : worker.counters.failures)
+    scrape.add(kFailures, {std::to_string(failure.first), failure.second}, count);
   const Counters& totals = worker.counters;
   for (const Transport transport : sdp::kTransports)
     add_transport(name_of(transport), totals.transports[index_of(transport)], scrape);
@@ -120,17 +123,23 @@ void add_cluster(cluster::Membership& membership, Scrape& scrape) {
   scrape.add(kClusterStrangers, {}, membership.strangers.load());
 }
 
-void visit_some(Worker& worker, std::vector<ConnectionRow>& rows) {
-  constexpr std::size_t kVisitsAtOnce = 1024;
-  for (std::size_t count = 0; count < kVisitsAtOnce && !worker.unvisited.empty(); ++count) {
-    Connection& connection = *worker.unvisited.dequeue();
-    worker.connections.push_back(connection);
-    Channel& channel = connection.channel();
-    const Channel::Ring ring = channel.ring();
-    rows.push_back({connection.id, connection.peer, connection.transport, connection.memory_bytes(),
-                    ring.depth, ring.used, connection.requests, channel.bytes_in, channel.bytes_out,
-                    worker.loop().now() - connection.opened, connection.exchange != nullptr});
-  }
+ConnectionRow row_of(const Connection& connection, bool with_activity) {
+  Channel& channel = connection.channel();
+  const Channel::Ring ring = channel.ring();
+  const bool busy = connection.exchange != nullptr;
+  // A ring that has shrunk keeps the room for what it still holds.
+  return {connection.id,
+          connection.peer,
+          connection.transport,
+          connection.memory_bytes(),
+          std::max(ring.depth, ring.used),
+          ring.used,
+          connection.requests,
+          channel.bytes_in,
+          channel.bytes_out,
+          connection.loop().now() - connection.opened,
+          busy,
+          busy && with_activity ? std::make_shared<log::Activity>(connection.exchange->activity()) : nullptr};
 }
 
 void add_connections(admin::Census census, Scrape& scrape) {

@@ -12,6 +12,7 @@ namespace cluster {
 class Membership;
 }
 
+class Connection;
 class Worker;
 namespace cache {
 class Store;
@@ -21,9 +22,7 @@ using admin::ConnectionRow;
 
 // These two run on the worker's thread.
 void add_counters(Worker& worker, metrics::Scrape& scrape);
-// Adds a row for each of the next connections that the worker has as `unvisited`: few enough to delay no
-// request.
-void visit_some(Worker& worker, std::vector<ConnectionRow>& rows);
+ConnectionRow row_of(const Connection& connection, bool with_activity);
 
 void add_cache(cache::Store& store, metrics::Scrape& scrape);
 void add_cluster(cluster::Membership& membership, metrics::Scrape& scrape);

@@ -8,6 +8,7 @@
 
 #include "proxy/cache/disk_tier.hpp"
 #include "proxy/cluster/discovery.hpp"
+#include "proxy/control/line_socket.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/supervisor.hpp"
 #include "proxy/server/worker.hpp"
@@ -52,6 +53,7 @@ Server::Server(ConfigSources sources, std::shared_ptr<const Config> config, Star
 }
 
 Server::~Server() {
+  stopped_ = true;
   control_.reset();
   admin_.reset();
   listening_loop_.stop();
@@ -148,7 +150,8 @@ void Server::start_control() {
     });
   };
   try {
-    control_ = control::start(*config_, workers_.back()->services, on_successor);
+    control_ = control::start(*config_, workers_.back()->services,
+                              {on_successor, std::bind_front(&Server::run_command, this)});
   } catch (const std::runtime_error& error) {
     log::warning(http::join("`sdproxy cache` and --takeover will not reach this proxy: ", error.what()));
   }
@@ -198,51 +201,6 @@ void Server::reopen_access_log() {
   } catch (const std::runtime_error& error) {
     log::error(error.what());
   }
-}
-
-admin::Census Server::take_census(std::size_t rows_max) {
-  admin::Census census(rows_max);
-  std::vector<ConnectionRow> rows;
-  for (const auto& worker : workers_) {
-    for (bool first = true, more = true; more; first = false) {
-      rows.clear();
-      run_on(worker->loop(), [&] {
-        if (first) worker->unvisited.swap(worker->connections);
-        visit_some(*worker, rows);
-        more = !worker->unvisited.empty();
-      });
-      census.add(rows);
-    }
-  }
-  return census;
-}
-
-std::vector<ConnectionRow> Server::connections(std::size_t limit) {
-  return take_census(limit).take_heaviest();
-}
-
-std::string Server::metrics_text() {
-  metrics::Scrape scrape;
-  scrape.add_process();
-  on_each_worker([&scrape](Worker& worker) { add_counters(worker, scrape); });
-  add_connections(take_census(config_->admin.connection_series_max), scrape);
-  scrape.add(metrics::kBuildInfo, {SDPROXY_VERSION}, 1);
-  run_on(listening_loop_, [&] {
-    for (const Transport transport : sdp::kTransports)
-      scrape.add(metrics::kListening, {name_of(transport)}, ready() && listeners_->serves(transport));
-  });
-  scrape.add(metrics::kConnectionsMax, {}, config_->server.connections_max);
-  scrape.add(metrics::kBudget, {}, shared_.budget.limit());
-  scrape.add(metrics::kBudgetReserved, {}, shared_.budget.used());
-  add_cache(shared_.cache, scrape);
-  if (!config_->cluster.members.empty()) add_cluster(shared_.membership, scrape);
-  if (tls_files_.authority) scrape.add(metrics::kCaExpiry, {}, tls::expiry_of(*tls_files_.authority));
-  for (const auto& parent : config_->upstream.parents)
-    scrape.add(metrics::kParentUp, {parent->name}, Clock::now() >= parent->down_until.load());
-  scrape.add(metrics::kLogDropped, {}, shared_.access_log.dropped_lines());
-  scrape.add(metrics::kReloads, {"applied"}, reloads_applied_);
-  scrape.add(metrics::kReloads, {"rejected"}, reloads_rejected_);
-  return scrape.text();
 }
 
 }  // namespace proxy

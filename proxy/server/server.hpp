@@ -31,7 +31,8 @@ class Server final : public admin::Subject, Incumbent, Pinned {
 
   [[nodiscard]] bool ready() const override { return listeners_ != nullptr; }
   std::string metrics_text() override;
-  std::vector<ConnectionRow> connections(std::size_t limit) override;
+  std::vector<ConnectionRow> connections(std::size_t limit, admin::Order order) override;
+  [[nodiscard]] bool shows_requests() const override { return config_->admin.show_requests; }
 
  private:
   void keep_resident_memory_near_use();
@@ -52,7 +53,14 @@ class Server final : public admin::Subject, Incumbent, Pinned {
   void reclaim() override;
 
   void check_drained();
-  admin::Census take_census(std::size_t rows_max);
+  // `visit` runs on each connection's own thread, and `between` on this one after each batch.
+  void visit_connections(const std::function<void(Connection&)>& visit,
+                         const std::function<void()>& between = {});
+  admin::Census take_census(admin::Census census, bool with_activity);
+  bool end_connection(std::uint64_t id);
+  std::optional<nlohmann::ordered_json> run_command(const nlohmann::ordered_json& request,
+                                                    const control::LineSocket& client);
+
   // Returns once it has run.
   static void run_on(Loop& loop, const std::function<void()>& work);
   // Runs `visit` on each worker's thread in turn, and waits for it.
@@ -75,6 +83,7 @@ class Server final : public admin::Subject, Incumbent, Pinned {
   DeferredCall drain_check_{loop_, [this] { check_drained(); }};
   TimePoint drain_deadline_ = kNever;
   TimePoint keep_links_until_;
+  std::atomic<bool> stopped_{false};
   bool replaced_ = false;
   bool stopping_ = false;  // By a signal.
   std::uint64_t reloads_applied_ = 0;

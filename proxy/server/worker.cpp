@@ -142,8 +142,7 @@ void Worker::record(const log::Record& record, Duration measured) {
   auto& totals = counters.transports[index_of(record.transport)];
   ++totals.by_status[record.status];
   totals.duration.observe(std::chrono::duration<double>(measured).count());
-  totals.bytes_sent += record.bytes_sent;
-  totals.bytes_received += record.bytes_received;
+  if (!record.failure_kind.empty()) ++counters.failures[{record.status, record.failure_kind}];
   ++counters.cache_results[static_cast<std::size_t>(record.cache)];
   if (config_->log.access.empty()) return;
   log::append_line(log_lines_, record, config_->log);

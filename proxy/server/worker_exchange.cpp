@@ -8,13 +8,21 @@ WorkerExchange::WorkerExchange(Worker& worker) : Exchange(worker.services), work
 
 void WorkerExchange::serve(Connection& connection) {
   connection_ = &connection;
+  sent_counted_ = received_counted_ = 0;
   Exchange::serve({&connection.channel(), connection.peer, connection.transport, &connection.own_upstream,
                    connection.interception.get()});
+}
+
+void WorkerExchange::count_bytes() {
+  auto& totals = worker_.counters.transports[index_of(connection_->transport)];
+  totals.bytes_sent += bytes_sent() - std::exchange(sent_counted_, bytes_sent());
+  totals.bytes_received += bytes_received() - std::exchange(received_counted_, bytes_received());
 }
 
 void WorkerExchange::on_replied(const log::Record& record, Duration measured) {
   ++connection_->requests;
   loop().coalescer().on_reply(loop().now() - std::exchange(connection_->last_replied, loop().now()));
+  count_bytes();
   worker_.record(record, measured);
 }
 

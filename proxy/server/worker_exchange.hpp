@@ -14,6 +14,8 @@ class WorkerExchange final : public exchange::Exchange {
 
   // Serves the connection's next request, then hands the connection back or closes it.
   void serve(Connection& connection);
+  // Adds the bytes that have moved since the last call to the worker's totals, so that a long download shows.
+  void count_bytes();
 
  private:
   void on_replied(const log::Record& record, Duration measured) override;
@@ -22,6 +24,8 @@ class WorkerExchange final : public exchange::Exchange {
 
   Worker& worker_;
   Connection* connection_ = nullptr;
+  std::uint64_t sent_counted_ = 0;
+  std::uint64_t received_counted_ = 0;
 };
 
 }  // namespace proxy

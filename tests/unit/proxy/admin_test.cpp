@@ -10,7 +10,9 @@ namespace {
 struct Draining final : admin::Subject {
   [[nodiscard]] bool ready() const override { return false; }
   std::string metrics_text() override { return "up 1\n"; }
-  std::vector<admin::ConnectionRow> connections(std::size_t /*limit*/) override { return {}; }
+  std::vector<admin::ConnectionRow> connections(std::size_t /*limit*/, admin::Order /*order*/) override {
+    return {};
+  }
 };
 
 TEST(Admin, AnswersForItsSubject) {
