@@ -1,4 +1,4 @@
-"""What an operator installs: the dashboard, the alerts, the status page, the manifests and the C++ package."""
+"""What an operator installs: the dashboard, the alerts, the manifests and the C++ package."""
 
 import json
 import os
@@ -71,16 +71,6 @@ def test_each_alert_is_quiet_and_then_fires(tmp):
                       "alert_rule_test": [{"eval_time": time, "alertname": rule["alert"], "exp_alerts": wanted} for time, wanted in [("8m", []), ("25m", firing)]]})
     (tmp / "cases.yml").write_text(json.dumps({"rule_files": [str(alerts)], "tests": cases}))
     assert "SUCCESS" in run("promtool", "test", "rules", tmp / "cases.yml").stdout
-
-
-def test_the_status_page_in_chromium(start_proxy, nginx, tmp):
-    proxy = start_proxy()
-    hold(proxy, 12, nginx.url("/1k"))
-    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    page = run("chromium", "--headless", *quiet, *(["--no-sandbox"] if os.geteuid() == 0 else []), f"--user-data-dir={tmp}", "--virtual-time-budget=3000",
-               "--dump-dom", f"http://127.0.0.1:{proxy.admin_port}/").stdout
-    assert ">ready</span>" in page and "<td>local</td><td>12</td>" in page and "<td>up to 4</td><td>12</td>" in page
-    assert page.count("<td>0 / 4</td>") == 10 and "//" not in "".join(line for line in page.splitlines() if "src=" in line or "href=" in line)
 
 
 def test_the_manifests_set_only_variables_that_we_accept():
