@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import urllib.parse
 import urllib.request
@@ -104,6 +105,8 @@ def test_the_installed_copy_works_and_builds_the_example(tmp):
     assert f"ExecStart={tmp}/bin/sdproxy\n" in (tmp / "lib/systemd/system/sdproxy.service").read_text()
     for page in tmp.glob("share/man/*/*"):
         assert run("man", "--warnings", "-l", page).stderr == ""
+    keys = run("man", "-l", tmp / "share/man/man5/sdproxy.toml.5").stdout
+    assert "sdp.ring_max (default: 128)" in keys and "log.query_strings" in keys and not re.search(r"[|`]|\]\(", keys)
     complete = f"source {tmp}/share/bash-completion/completions/sdproxy; _sdproxy {tmp}/bin/sdproxy sdp.ring --set; echo ${{COMPREPLY[*]}}"
     assert run("bash", "-c", complete).stdout == "sdp.ring_min= sdp.ring_max=\n"
     run("cmake", "-S", ROOT / "examples/echo", "-B", tmp / "echo", f"-DCMAKE_PREFIX_PATH={tmp}")
