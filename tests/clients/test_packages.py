@@ -4,17 +4,14 @@ import base64
 import hashlib
 import io
 import json
-import os
 import tarfile
-import zipfile
 
 import pytest
 from support.conda import tool
 from support.doors import mirrored
 from support.env import run
+from support.packages import PAYLOAD, wheel_index
 from support.web import send_file
-
-PAYLOAD = os.urandom(8 << 20)
 
 
 def tar(files, mode):
@@ -51,13 +48,7 @@ def check_costs(web, tmp, install, payload_name):
 @pytest.mark.parametrize("program", ["pip", "uv"])
 def test_python_packages(start_with_sites, web, run_as, tmp, door, program, files_host):
     command = ["/usr/bin/python3", "-m", "pip", "install", "--disable-pip-version-check", "--no-input"] if program == "pip" else [tool("uv"), "pip", "install", "--python=/usr/bin/python3"]
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as wheel:
-        for name, content in {"demo/payload": PAYLOAD, "demo-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: demo\nVersion: 1\n", "demo-1.dist-info/RECORD": "",
-                              "demo-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"}.items():
-            wheel.writestr(name, content)
-    path, content = "/packages/ab/demo-1-py3-none-any.whl", packed.getvalue()
-    page = f'<!DOCTYPE html><a href="{web.url(path, files_host)}#sha256={hashlib.sha256(content).hexdigest()}">{path[13:]}</a>'
-    serve(web, {"/simple/demo/": ("text/html", page.encode()), path: ("application/zip", content)})
+    serve(web, wheel_index(web, files_host))
     proxy = start_with_sites(f"[[sites]]\nprofile = 'pypi'\nhosts = ['files.test:{web.port}', '.cdn.test']")
 
     def install(user, **options):

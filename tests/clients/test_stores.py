@@ -1,7 +1,6 @@
 """skopeo on a real registry, and S3 on a real MinIO."""
 
 import base64
-import hashlib
 import json
 import os
 import secrets
@@ -17,22 +16,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from support.conda import tool
 from support.doors import get, mirrored
 from support.env import eventually, free_port, run
+from support.packages import PAYLOAD, write_image
 from support.web import Meter, pki
-
-DATA = os.urandom(16 << 20)
-
-
-def write_image(folder):
-    folder.mkdir()
-
-    def blob(kind, content):
-        (folder / (digest := hashlib.sha256(content).hexdigest())).write_bytes(content)
-        return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": f"sha256:{digest}", "size": len(content)}
-
-    layer = blob("layer.v1.tar+gzip", b"\x1f\x8b\x08" + DATA)
-    config = blob("config.v1+json", json.dumps({"architecture": "amd64", "os": "linux", "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]}}).encode())
-    (folder / "manifest.json").write_text(json.dumps({"schemaVersion": 2, "mediaType": "application/vnd.oci.image.manifest.v1+json", "config": config, "layers": [layer]}))
-    return layer["digest"]
 
 
 def issue_token(request):
@@ -60,7 +45,7 @@ def test_skopeo_on_a_registry_with_tokens(start_with_sites, start_server, web, r
         for user, most in [("ann", 1.05), ("bob", 0.01)]:
             before = registry.sent
             copy(user, f"docker://{name}/team/image:1", "dir:pulled")
-            assert (tmp / user / "pulled" / digest[7:]).read_bytes()[3:] == DATA and registry.sent - before <= most * len(DATA)
+            assert (tmp / user / "pulled" / digest[7:]).read_bytes()[3:] == PAYLOAD and registry.sent - before <= most * len(PAYLOAD)
         assert "denied" in copy("eve", f"docker://{name}/team/image:1", "dir:pulled", status=1).stderr
 
 
@@ -74,7 +59,7 @@ def pull_as_containerd_does(proxy, name, tmp, digest, registry):
     for user, status, most in [("ann", 200, 1.05), ("bob", 200, 0.01), ("eve", 401, 0.01)]:
         token, before = json.loads(run("curl", "-sf", f"-u{user}:x", realm).stdout)["token"], registry.sent
         reply = get(proxy, "mirror", url, {"Authorization": f"Bearer {token}"})
-        assert reply.status == status and (reply.body[3:] == DATA) == (status == 200) and registry.sent - before <= most * len(DATA)
+        assert reply.status == status and (reply.body[3:] == PAYLOAD) == (status == 200) and registry.sent - before <= most * len(PAYLOAD)
 
 
 def test_presigned_urls_on_minio(start_with_sites, start_server, run_as, tmp, door):
@@ -93,29 +78,29 @@ def test_presigned_urls_on_minio(start_with_sites, start_server, run_as, tmp, do
 
     owner, place = client(f"127.0.0.1:{port}", retries={"max_attempts": 9}), {"Bucket": "data", "Key": "a b/c"}
     owner.create_bucket(Bucket="data")
-    owner.put_object(Body=DATA, Metadata={"note": "kept"}, **place)
+    owner.put_object(Body=PAYLOAD, Metadata={"note": "kept"}, **place)
     with Meter(port) as store:
         endpoint = f"files.test:{store.port}"
 
         def download(url, *words):
             before = store.sent
             status = run_as(proxy, "user", "curl", "-so", "got", "-w%{http_code}", mirrored(proxy, url) if door == "mirror" else url, *words).stdout
-            return int(status), (tmp / "user/got").read_bytes(), (store.sent - before) / len(DATA)
+            return int(status), (tmp / "user/got").read_bytes(), (store.sent - before) / len(PAYLOAD)
 
         presigned = lambda seconds, secret="the-secret": client(endpoint, secret).generate_presigned_url("get_object", place, seconds)
         brief = presigned(2)
         for url, most in [(brief, 1.05), (presigned(601), 0.01)]:
             status, body, cost = download(url)
-            assert status == 200 and body == DATA and cost <= most
+            assert status == 200 and body == PAYLOAD and cost <= most
         eventually(lambda: download(brief)[0] == 403)
         for url, *words in [(presigned(600, "wrong"),), (brief.split("?")[0],), (presigned(600), "--head")]:
             assert download(url, *words)[0] == 403
 
         # Here the range is among the signed fields.
         before, through = store.sent, client(endpoint, proxies={"https": proxy.url})
-        assert through.get_object(Range="bytes=100-8000000", **place)["Body"].read() == DATA[100:8000001]
-        assert through.get_object(**place)["Metadata"] == {"note": "kept"} and store.sent - before <= 0.01 * len(DATA)
+        assert through.get_object(Range="bytes=100-4000000", **place)["Body"].read() == PAYLOAD[100:4000001]
+        assert through.get_object(**place)["Metadata"] == {"note": "kept"} and store.sent - before <= 0.01 * len(PAYLOAD)
         with pytest.raises(Exception, match="SignatureDoesNotMatch"):
-            client(endpoint, "wrong", proxies={"https": proxy.url}).get_object(Range="bytes=100-8000000", **place)
+            client(endpoint, "wrong", proxies={"https": proxy.url}).get_object(Range="bytes=100-4000000", **place)
     proxy.stop()
     assert not any(b"the-key-id" in path.read_bytes() for path in tmp.glob("cache/sdproxy-*"))

@@ -32,6 +32,12 @@ class Hub:
             cas, expiry = self.web.url("", "cas.test"), int(time.time()) + 3600
             fields = {"X-Xet-Cas-Url": cas, "X-Xet-Access-Token": f"xet-{user}", "X-Xet-Token-Expiration": expiry, "Content-Type": "application/json"}
             return 200, fields, json.dumps({"casUrl": cas, "accessToken": f"xet-{user}", "exp": expiry}).encode()
+        if "/revision/" in request.path:
+            return 200, {}, json.dumps({"id": "org/model", "sha": COMMIT, "siblings": [{"rfilename": "config.json"}, {"rfilename": "model.bin"}]}).encode()
+        if "/tree/" in request.path:
+            large = {"lfs": {"oid": self.digest, "size": len(self.data), "pointerSize": 1}, "xetHash": self.digest}
+            return 200, {}, json.dumps([{"type": "file", "path": "config.json", "size": 2, "oid": COMMIT},
+                                        {"type": "file", "path": "model.bin", "size": len(self.data), "oid": COMMIT} | large]).encode()
         if request.path.endswith("/config.json"):
             return send_file(request, b"{}", {"X-Repo-Commit": COMMIT})
         if not request.path.endswith("/model.bin"):

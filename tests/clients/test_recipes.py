@@ -1,0 +1,124 @@
+"""The blocks of docs/recipes.md, as they are written but for addresses, host names and paths."""
+
+import os
+import re
+import shutil
+
+import pytest
+from support.conda import tool
+from support.env import BUILD, PATIENCE, ROOT, free_port, run
+from support.files import fetch
+from support.hub import Hub
+from support.packages import PAYLOAD, write_image, wheel_index
+from support.web import Meter, pki, reach_config, send_file
+
+
+class Recipe:
+    def __init__(self, title, folder):
+        text = (ROOT / "docs/recipes.md").read_text().split(f"\n## {title}\n")[1].split("\n## ")[0]
+        self.blocks, self.folder = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL), folder
+
+    def next_block(self, changes):
+        block = self.blocks.pop(0)
+        for old, new in changes.items():
+            assert old in block
+            block = block.replace(old, str(new))
+        return block
+
+    def config(self, changes):
+        (self.folder / "sdproxy.toml").write_text(config := reach_config() + self.next_block(changes))
+        return config
+
+    def run(self, changes, status=0, **env):
+        env = {"PATH": f"{BUILD}/bin:{os.environ['PATH']}", "HOME": str(self.folder)} | env
+        return run("bash", "-ec", self.next_block(changes), cwd=self.folder, env=env, status=status, timeout=120)
+
+
+@pytest.fixture
+def recipe(tmp):
+    opened = []
+    yield lambda title: opened.append(Recipe(title, tmp)) or opened[-1]
+    assert not opened[0].blocks, "a block of the recipe was not run"
+
+
+def start_members(start_proxy, steps, tmp, changes):
+    ports = [free_port(sdp=True) for _ in range(2)]
+    (tmp / "secret").write_text(os.urandom(32).hex())
+    config = steps.config({f"10.0.0.{number}:3128": f"127.0.0.1:{port}" for number, port in enumerate(ports, 1)} | {'"secret"': f'"{tmp}/secret"'} | changes)
+    return [start_proxy(config.replace("/var/cache/sdproxy", f"{tmp}/cache{port}"), port=port) for port in ports]
+
+
+def test_a_model_on_every_node(recipe, start_proxy, web, tmp):
+    steps, hub = recipe("A model on every node"), Hub(web, os.urandom(24 << 20))
+    members = start_members(start_proxy, steps, tmp, {'"huggingface"': f"'huggingface'\nhosts = ['hub.test:{web.port}', 'cas.test', '.cdn.test']"})
+    steps.blocks *= 2
+    for member, user in zip(members, ["ann", "bob"]):
+        steps.run({"10.0.0.1:3128": member.endpoint, "hf download": f"{tool('hf')} download"}, HOME=f"{tmp}/{user}", HF_TOKEN=f"hf_{user}",
+                  HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_UPDATE_CHECK="1")
+        assert (tmp / "model/model.bin").read_bytes() == hub.data and member.metric("connections_accepted_total", transport="local")
+        shutil.rmtree(tmp / "model")
+    assert web.sent <= 1.05 * len(hub.data)
+
+
+def test_container_images(recipe, start_proxy, start_server, tmp):
+    steps, port, digest = recipe("Container images"), free_port(), write_image(tmp / "source")
+    (tmp / "registry.yml").write_text(f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: {tmp}/registry}}}}\n"
+                                      f"http: {{addr: '127.0.0.1:{port}', tls: {{certificate: {pki().certificate}, key: {pki().key}}}}}")
+    start_server(port, "docker-registry", "serve", tmp / "registry.yml")
+    run("skopeo", "copy", "--dest-tls-verify=false", f"dir:{tmp}/source", f"docker://127.0.0.1:{port}/team/image:1")
+    config = steps.config({"/var/cache": tmp, "/etc/sdproxy": tmp, "registry.example.org": "files.test"})
+    steps.run({})
+    proxy = start_proxy(config)
+    steps.blocks *= 2
+    with Meter(port) as registry:
+        for _ in range(2):
+            steps.run({"10.0.0.1:3128": proxy.endpoint, "registry.example.org": f"files.test:{registry.port}"})
+            assert (tmp / "image" / digest[7:]).read_bytes()[3:] == PAYLOAD
+            shutil.rmtree(tmp / "image")
+        assert registry.sent <= 1.05 * len(PAYLOAD)
+
+
+def test_package_mirrors(recipe, start_proxy, web, tmp):
+    steps, files = recipe("Package mirrors"), wheel_index(web, "files.test")
+    web.answer = lambda request: send_file(request, files[request.path][1], {"Content-Type": files[request.path][0]}) if request.path in files else (404, {}, b"")
+    proxy = start_proxy(steps.config({"/var/cache": tmp, '"pypi"': f"'pypi'\nhosts = ['files.test:{web.port}']"}))
+    steps.run({"10.0.0.1:3128": proxy.endpoint, "python3": "/usr/bin/python3"}, PIP_DISABLE_PIP_VERSION_CHECK="1")
+    assert (tmp / "site/demo/payload").read_bytes() == PAYLOAD
+    assert any(row["url"].endswith(".whl") for row in proxy.listed())
+
+
+def test_warming_the_cache(recipe, start_proxy, files, tmp):
+    steps = recipe("Warming the cache before a job")
+    members = start_members(start_proxy, steps, tmp, {})
+    files.add("data", 6 << 20)
+    (tmp / "urls.txt").write_text(files.url("data") + "\n")
+    assert files.url("data") in steps.run({}, SDPROXY_SERVER_LISTEN=members[0].endpoint).stdout
+    assert [fetch(member, files, "data")["X-Cache"] for member in members] == ["HIT", "HIT"]
+
+
+def test_ssh(recipe, start_proxy, start_server, tmp):
+    steps, port = recipe("ssh through the proxy"), free_port()
+    (home := tmp / "home").mkdir(0o700)
+    (tmp / "passwd").write_text(f"user:x:{os.geteuid()}:{os.getegid()}::{home}:/bin/sh\n")
+    (tmp / "group").write_text(f"user:x:{os.getegid()}:\n")
+    run("sh", "-ec", "umask 77; mkdir .ssh; ssh-keygen -qt ed25519 -N '' -f key; cp key.pub .ssh/authorized_keys; dropbearkey -t ed25519 -f host", cwd=home)
+    start_server(port, "dropbear", "-FEs", "-r", home / "host", "-P", home / "pid", "-p", f"127.0.0.1:{port}",
+                 env=os.environ | {"LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_PASSWD": f"{tmp}/passwd", "NSS_WRAPPER_GROUP": f"{tmp}/group"})
+    (tmp / "ssh_config").write_text(f"Port {port}\nIdentityFile {home}/key\nBatchMode yes\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n")
+    proxy = start_proxy(steps.next_block({"22": port}))
+    assert steps.run({"10.0.0.1:3128": proxy.endpoint, "login.example.org": "127.0.0.1", "ssh ": "ssh -F ssh_config "}).stdout == "Linux\n"
+    assert proxy.metric("connections_accepted_total", transport="local") == 1
+
+
+def test_moving_from_squid(recipe, start_proxy, nginx, tmp):
+    recipe("Moving from Squid").run({}, SDPROXY_SERVER_LISTEN=f"127.0.0.1:{free_port()}")
+    proxy = start_proxy((tmp / "sdproxy.toml").read_text())
+    assert proxy.get(nginx.url("/10")).message().status == 200
+    assert proxy.connect().request("CONNECT", nginx.endpoint).message().status == 403
+
+
+def test_upgrading(recipe, start_proxy, nginx):
+    program, *arguments = recipe("Upgrading").next_block({" --config sdproxy.toml": ""}).split()
+    old = start_proxy()
+    new = start_proxy(port=old.port, admin_port=old.admin_port, program=BUILD / "bin" / program, arguments=arguments)
+    assert old.process.wait(PATIENCE) == 0 and new.get(nginx.url("/10")).message().status == 200
