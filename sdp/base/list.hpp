@@ -14,9 +14,8 @@ class ListHook {
  public:
   ListHook() = default;
   ListHook(const ListHook& /*other*/) noexcept {}
-  ListHook& operator=(const ListHook& /*other*/) noexcept {
-    return *this;
-  }  // NOLINT(*-self-assignment, cert-oop54-cpp)
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): nothing is assigned.
+  ListHook& operator=(const ListHook& /*other*/) noexcept { return *this; }
   ~ListHook() { unlink(); }
 
   [[nodiscard]] bool is_linked() const { return next_ != nullptr; }
@@ -108,7 +107,8 @@ class List {
     while (!empty()) pop_front();
   }
   void swap(List& other) noexcept {
-    List held(std::move(other));
+    List held;
+    held.take_all(other);
     other.take_all(*this);
     take_all(held);
   }
