@@ -12,7 +12,7 @@ import pytest
 from support.env import BUILD, eventually, free_port, run
 from support.load import hold
 
-pytestmark = [pytest.mark.local, pytest.mark.unsanitized]
+pytestmark = pytest.mark.unsanitized
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -51,6 +51,7 @@ def page():
         yield Page(driver)
 
 
+@pytest.mark.local
 def test_errors_refusals_and_hits(page, start_proxy, nginx):
     proxy = start_proxy("server.connections_max = 1")
     client = proxy.connect()
@@ -69,6 +70,7 @@ def test_errors_refusals_and_hits(page, start_proxy, nginx):
         page.shows("errors", rf"{cause}\t(?!0\t)[\d.]+\t1")
 
 
+@pytest.mark.local
 def test_a_frozen_proxy_and_its_restart(page, start_proxy, nginx):
     proxy = start_proxy()
     proxy.get("http://a.test:0/").message()
@@ -103,6 +105,7 @@ def long_download(proxy, origin, path):
         thread.join()
 
 
+@pytest.mark.local
 def test_a_long_download_among_many_connections_in_a_narrow_window(page, start_with_disk, nginx, origin):
     proxy = start_with_disk("admin.show_requests = true")
     hold(proxy, 24, nginx.url("/10"))
@@ -123,6 +126,7 @@ def test_a_long_download_among_many_connections_in_a_narrow_window(page, start_w
         eventually(lambda: "origin" not in page.text("connections"))
 
 
+@pytest.mark.local
 def test_a_loaded_ring_and_a_cluster(page, start_cluster, origin):
     proxy = start_cluster(1)[0]
     client = proxy.connect().request("PUT", origin.url(), {"Content-Length": 1 << 30})
@@ -136,3 +140,14 @@ def test_a_loaded_ring_and_a_cluster(page, start_cluster, origin):
     page.open(proxy)
     used, depth = map(int, page.shows("connections", r"(\d+) of (\d+)").groups())
     assert 0 < used <= depth and "1 up, 0 down" in page.text("cluster")
+
+
+@pytest.mark.verbs
+@pytest.mark.hosted
+def test_verbs_connections(page, start_proxy, nginx):
+    proxy = start_proxy()
+    hold(proxy, 3, nginx.url("/10"))
+    page.open(proxy)
+    page.shows("traffic", r"verbs\t3\t[12]\t")
+    page.shows("connections", r"(?s)(verbs\tidle.*?0 of 4.*){3}")
+    page.shows("memory", r"Pool, posted\t[\d.]+ MiB")
