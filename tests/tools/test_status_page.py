@@ -127,6 +127,21 @@ def test_a_long_download_among_many_connections_in_a_narrow_window(page, start_w
 
 
 @pytest.mark.local
+def test_many_short_requests_rank_by_the_rate_that_is_shown(page, start_proxy, nginx):
+    proxy = start_proxy()
+    hold(proxy, 3, nginx.url("/10"))
+    busy = proxy.connect()
+    hold(proxy, 3, nginx.url("/10"))
+    page.open(proxy)
+
+    def busy_is_first():
+        busy.get(nginx.url("/cached/1k")).message()
+        return "iB/s" in page.evaluate("document.querySelector('#connections tbody tr').innerText")
+
+    eventually(busy_is_first)
+
+
+@pytest.mark.local
 def test_a_loaded_ring_and_a_cluster(page, start_cluster, origin):
     proxy = start_cluster(1)[0]
     client = proxy.connect().request("PUT", origin.url(), {"Content-Length": 1 << 30})
