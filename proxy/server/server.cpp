@@ -161,7 +161,8 @@ void Server::on_signal(int number) {
   if (number == SIGHUP) return reload();
   if (number == SIGUSR2) return start_successor();
   if (number != SIGCHLD) return std::exchange(stopping_, true) ? loop_.stop() : drain();
-  while (waitpid(-1, nullptr, WNOHANG) > 0) log::warning("the successor that SIGUSR2 started has exited");
+  for (int status = 0; waitpid(-1, &status, WNOHANG) > 0;)
+    if (status != 0) log::warning("the successor that SIGUSR2 started has exited");
 }
 
 void Server::start_successor() const {

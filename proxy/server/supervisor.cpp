@@ -28,6 +28,8 @@ void notify_systemd(const std::string& state) {
 
 void spawn_successor(std::vector<std::string> command) {
   if (std::ranges::count(command, "--takeover") == 0) command.emplace_back("--takeover");
+  // Orphaned, it becomes systemd's child. Otherwise a stop may kill it without waiting for it to drain.
+  if (std::getenv("NOTIFY_SOCKET") != nullptr) command.insert(command.begin(), {"setsid", "--fork"});
   std::vector<char*> arguments(command.size() + 1);
   std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
   pid_t child = 0;

@@ -136,6 +136,15 @@ def test_an_ordinary_start_takes_over_only_during_a_drain(start_with_disk, succe
 
 
 @pytest.mark.local
+def test_sigusr2_with_a_bad_config_leaves_the_proxy_serving(start_proxy, nginx):
+    old = start_proxy()
+    old.file.write_text("not TOML")
+    old.process.send_signal(signal.SIGUSR2)
+    eventually(lambda: "SIGUSR2 started has exited" in old.log())
+    assert old.get(nginx.url("/10")).message().status == 200
+
+
+@pytest.mark.local
 def test_sigusr2_starts_a_successor_and_systemd_is_told(start_proxy, nginx, tmp):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"{tmp}/notify")
@@ -143,13 +152,10 @@ def test_sigusr2_starts_a_successor_and_systemd_is_told(start_proxy, nginx, tmp)
         old = start_proxy(env={"NOTIFY_SOCKET": f"{tmp}/notify"})
         old.reload()
         assert re.fullmatch(rb"READY=1 RELOADING=1\nMONOTONIC_USEC=\d+ READY=1", b" ".join(systemd.recv(100) for _ in range(3)))
-        old.file.write_text("not TOML")
-        old.process.send_signal(signal.SIGUSR2)
-        eventually(lambda: "SIGUSR2 started has exited" in old.log())
-        old.file.write_text("")
         old.process.send_signal(signal.SIGUSR2)
         successor = int(systemd.recv(100).removeprefix(b"MAINPID="))
         try:
+            assert os.getsid(successor) == successor, "it was not handed over to systemd"
             assert systemd.recv(100) == b"READY=1" and old.process.wait(PATIENCE) == 0
             assert old.get(nginx.url("/10")).message().status == 200
         finally:
