@@ -1,7 +1,6 @@
 """Members on one host, which reach each other by this run's transport."""
 
 import json
-import signal
 
 import pytest
 from support import doors
@@ -144,11 +143,11 @@ def test_a_frozen_member_costs_a_short_wait_and_comes_back(start_cluster, files)
     files.add("slow", MIB // 4, rate=MIB / 4 / (1.5 * TIMEOUT_MS / 1000), chunked=True)
     at_once(lambda member: fetch(member, files, "slow"), cluster)
     assert cluster.total("cluster_failures_total") == 0, "a slow origin is no fault of its home"
-    cluster[2].process.send_signal(signal.SIGSTOP)
+    cluster[2].freeze()
     files.add("model", SIZE)
     at_once(lambda member: fetch(member, files, "model"), cluster[:2])
     assert files.sent < SIZE + 2 * DROPPED and "silent for longer than cluster.timeout_ms" in cluster[0].log()
-    cluster[2].process.send_signal(signal.SIGCONT)
+    cluster[2].thaw()
     names = map(str, range(10000))
     eventually(lambda: cluster[0].get(files.url(next(names))).message() and cluster[0].metric("cluster_members", state="down") == 0)
 

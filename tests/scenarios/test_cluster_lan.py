@@ -1,7 +1,6 @@
 """Sixteen members, each on a host of its own. `scripts/test long` gives them a 1 GiB file."""
 
 import hashlib
-import signal
 import statistics
 import threading
 
@@ -70,7 +69,7 @@ def test_two_members_die_and_one_freezes(site):
         eventually(lambda: site.files.sent > SIZE / 3, 600)
         victims[0].kill()
         victims[1].kill()
-        victims[2].process.send_signal(signal.SIGSTOP)
+        victims[2].freeze()
 
     for victim in victims:
         victim.connect().get(site.files.url("model"))

@@ -3,7 +3,6 @@
 import os
 import re
 import resource
-import signal
 import socket
 import struct
 import threading
@@ -100,11 +99,11 @@ def test_a_frozen_parent_is_passed_over_until_it_thaws(start_proxy, nginx):
         return {client.get(nginx.url(f"/10?{number}")).message()["Via"].split(",")[0] for number in range(20)}
 
     assert homes() == {"1.1 one", "1.1 two"}
-    one.process.send_signal(signal.SIGSTOP)
+    one.freeze()
     try:
         assert homes() == {"1.1 two"}
     finally:
-        one.process.send_signal(signal.SIGCONT)
+        one.thaw()
     eventually(lambda: "1.1 one" in homes())
 
 

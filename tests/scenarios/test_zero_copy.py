@@ -1,7 +1,6 @@
 """Bulk by RDMA read: cached bodies to clients, and clients' blocking writes."""
 
 import json
-import signal
 import subprocess
 import sys
 
@@ -127,13 +126,12 @@ def test_a_blocking_write_is_read_in_place_and_a_signal_cuts_it_cleanly(writer):
 
 def test_a_stopped_peer_cannot_keep_the_writers_memory(writer):
     proxy, program, far_end = writer
-    proxy.process.send_signal(signal.SIGSTOP)
+    proxy.freeze()
     try:
-        eventually(lambda: run("ps", "-ostate=", proxy.process.pid).stdout.startswith("T"))
         print(0.5, file=program.stdin)
         assert json.loads(program.stdout.readline()) == [-1, 4]
     finally:
-        proxy.process.send_signal(signal.SIGCONT)
+        proxy.thaw()
     assert far_end.is_closed()
     assert_all_returned(proxy)
 

@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -44,7 +43,7 @@ class Cluster(list):
 
     def __exit__(self, *_):
         for member in self:
-            member.process.send_signal(signal.SIGCONT)
+            member.thaw()
             member.process.terminate()
         for member in self:
             member.stop()

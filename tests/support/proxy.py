@@ -112,6 +112,14 @@ class Proxy:
         while self.clients:
             self.clients.pop().close()
 
+    def freeze(self):
+        """Returns once every thread has stopped. The workers can serve many requests between the signal and then."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOWAIT)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
     def kill(self):
         self.process.kill()
         self.process.wait()

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import socket
 import threading
 
@@ -78,7 +77,7 @@ def test_a_frozen_proxy_and_its_restart(page, start_proxy, nginx):
     page.shows("errors", "400 bad request")
     assert page.driver.title == page.text("host") == f"sdproxy on {socket.gethostname()}"
     assert run(BUILD / "bin/sdproxy", "--version").stdout.split()[1] in page.text("version")
-    proxy.process.send_signal(signal.SIGSTOP)
+    proxy.freeze()
     page.shows("state", "not answering")
     proxy.kill()
     hold(start_proxy(admin_port=proxy.admin_port), 3, nginx.url("/10"))
