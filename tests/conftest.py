@@ -32,9 +32,15 @@ def is_in_share(item, marks):
     return zlib.crc32(item.nodeid.encode()) % parts == part - 1
 
 
+def is_in_part(item):
+    """PART=1/2 and PART=2/2 divide one run between two guests."""
+    part, parts = map(int, (os.environ.get("PART") or "1/1").split("/"))
+    return zlib.crc32(item.nodeid.encode()) % parts == part - 1
+
+
 def belongs_to_this_run(item):
     marks = {mark.name for mark in item.iter_markers()}
-    return is_in_share(item, marks) and not (
+    return is_in_share(item, marks) and is_in_part(item) and not (
         (marks & {"sdp", "verbs", "guest"} and TRANSPORT == "tcp")
         or (marks & {"verbs", "guest"} and TRANSPORT != "verbs")
         or ("iwarp" not in marks and IWARP)
