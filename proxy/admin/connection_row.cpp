@@ -6,13 +6,21 @@
 namespace proxy::admin {
 namespace {
 
+std::uint64_t per_second(std::uint64_t bytes, Duration elapsed) {
+  return bytes * 1000 / std::max<std::int64_t>(elapsed / Milliseconds(1), 1);
+}
+
 std::uint64_t rate_of(const log::Activity& request) {
-  const auto milliseconds = std::max<std::int64_t>(request.elapsed / Milliseconds(1), 1);
-  return (request.bytes_sent + request.bytes_received) * 1000 / milliseconds;
+  return per_second(request.bytes_sent + request.bytes_received, request.elapsed);
+}
+
+std::uint64_t rate_of(const ConnectionRow& row) {
+  return std::max(row.activity ? rate_of(*row.activity) : 0,
+                  row.just_replied ? per_second(row.bytes_sent + row.bytes_received, row.age) : 0);
 }
 
 std::pair<std::uint64_t, std::uint64_t> weight_of(const ConnectionRow& row, Order order) {
-  if (order == Order::Rate) return {row.busy ? 1 : 0, row.activity ? rate_of(*row.activity) : 0};
+  if (order == Order::Rate) return {row.busy || row.just_replied ? 1 : 0, rate_of(row)};
   if (order == Order::Sent) return {row.bytes_sent, 0};
   if (order == Order::Requests) return {row.requests, 0};
   if (order == Order::Age) return {row.age.count(), 0};

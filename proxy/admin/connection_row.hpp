@@ -21,9 +21,11 @@ struct ConnectionRow {
   Duration age{};
   bool busy = false;
   std::shared_ptr<const log::Activity> activity;  // Of a busy one, in a list that asks for it.
+  bool just_replied = false;
 };
 
-// Largest first. `Rate` is of the running request, since it began.
+// Largest first. `Rate` is of the running request, since it began. A connection that has just had a reply may
+// be making many short requests, so its mean rate since it opened counts too.
 enum class Order : std::uint8_t { Memory, Rate, Sent, Requests, Age };
 inline constexpr std::array<Bytes, 5> kOrderNames{"memory", "rate", "sent", "requests", "age"};
 std::optional<Order> parse_order(Bytes name);

@@ -124,9 +124,11 @@ void add_cluster(cluster::Membership& membership, Scrape& scrape) {
 }
 
 ConnectionRow row_of(const Connection& connection, bool with_activity) {
+  constexpr std::chrono::seconds kJustNow(2);  // Longer than the status page and --watch take to ask again.
   Channel& channel = connection.channel();
   const Channel::Ring ring = channel.ring();
   const bool busy = connection.exchange != nullptr;
+  const TimePoint now = connection.loop().now();
   // A ring that has shrunk keeps the room for what it still holds.
   return {connection.id,
           connection.peer,
@@ -137,9 +139,10 @@ ConnectionRow row_of(const Connection& connection, bool with_activity) {
           connection.requests,
           channel.bytes_in,
           channel.bytes_out,
-          connection.loop().now() - connection.opened,
+          now - connection.opened,
           busy,
-          busy && with_activity ? std::make_shared<log::Activity>(connection.exchange->activity()) : nullptr};
+          busy && with_activity ? std::make_shared<log::Activity>(connection.exchange->activity()) : nullptr,
+          connection.requests != 0 && now - connection.last_replied < kJustNow};
 }
 
 void add_connections(admin::Census census, Scrape& scrape) {

@@ -57,3 +57,16 @@ def test_the_list_sorts_counts_the_rest_and_shows_a_client_that_does_not_read(st
     assert " idle " in listed.stdout and "1 more" in listed.stderr
     assert json.loads(proxy.admin("/connections?sort=sent&limit=1").text)[0]["state"] == "busy"
     assert proxy.admin("/connections?sort=colour").status == 400
+
+
+def test_a_connection_between_short_requests_outranks_older_idle_ones(start_proxy, nginx):
+    proxy = start_proxy()
+    proxy.get(nginx.url("/1m")).message()
+    busy = proxy.connect()
+
+    def busy_is_first():
+        busy.get(nginx.url("/1k")).message()
+        eventually(lambda: all(row["state"] == "idle" for row in proxy.connections()))
+        return json.loads(proxy.admin("/connections?sort=rate&limit=1").text)[0]["requests"] > 1
+
+    eventually(busy_is_first)

@@ -128,7 +128,7 @@ def test_a_long_download_among_many_connections_in_a_narrow_window(page, start_w
 @pytest.mark.local
 def test_many_short_requests_rank_by_the_rate_that_is_shown(page, start_proxy, nginx):
     proxy = start_proxy()
-    hold(proxy, 3, nginx.url("/10"))
+    hold(proxy, 24, nginx.url("/10"))  # More than the table holds.
     busy = proxy.connect()
     hold(proxy, 3, nginx.url("/10"))
     page.open(proxy)
