@@ -145,13 +145,17 @@ def test_sigusr2_with_a_bad_config_leaves_the_proxy_serving(start_proxy, nginx):
 
 
 @pytest.mark.local
-def test_sigusr2_starts_a_successor_and_systemd_is_told(start_proxy, nginx, tmp):
+def test_sigusr2_starts_a_successor_after_one_that_failed_and_systemd_is_told(start_proxy, nginx, tmp):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"{tmp}/notify")
         systemd.settimeout(PATIENCE)
         old = start_proxy(env={"NOTIFY_SOCKET": f"{tmp}/notify"})
         old.reload()
         assert re.fullmatch(rb"READY=1 RELOADING=1\nMONOTONIC_USEC=\d+ READY=1", b" ".join(systemd.recv(100) for _ in range(3)))
+        old.file.write_text("server.wrokers = 1")
+        old.process.send_signal(signal.SIGUSR2)
+        eventually(lambda: "wrokers" in old.log())
+        old.file.write_text("")
         old.process.send_signal(signal.SIGUSR2)
         successor = int(systemd.recv(100).removeprefix(b"MAINPID="))
         try:
