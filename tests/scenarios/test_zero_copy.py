@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support.env import PATIENCE, PINS_FREELY, RELEASE, client_env, eventually, run, run_client, sized
+from support.env import PATIENCE, PINS_FREELY, RELEASE, client_env, run, run_client, sized
 from support.nginx import PATTERN
 
 pytestmark = [pytest.mark.verbs, pytest.mark.plain, pytest.mark.skipif(not PINS_FREELY, reason="zero copy needs ulimit -l unlimited")]
