@@ -110,6 +110,8 @@ def test_flipped_bits_and_cuts_in_the_index(start_with_disk, files, tmp):
         proxy = start_with_disk()
         churn.read_all(proxy)
         proxy.stop()
+        if not index.exists():  # The damage came to light just before the stop. The next start makes a new one.
+            continue
         size = index.stat().st_size
         for _ in range(choice.choice([3, 30, 300]) if size else 0):
             flip(index, choice.randrange(choice.choice([size, min(size, 30_000)])))
