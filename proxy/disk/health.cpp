@@ -14,8 +14,9 @@ void Health::on_fault(Error error, const std::string& cause) {
 }
 
 void Health::on_loss(Error error, const std::string& cause) {
-  TimePoint due = next_loss_line_;
-  if (Clock::now() >= due && next_loss_line_.compare_exchange_strong(due, Clock::now() + kLossLinePeriod))
+  std::atomic<TimePoint>& next_line = next_loss_lines_.at(error);
+  TimePoint due = next_line;
+  if (Clock::now() >= due && next_line.compare_exchange_strong(due, Clock::now() + kLossLinePeriod))
     log_("the disk cache has lost bytes, which will be fetched again: " + cause);
   ++errors_.at(error);
 }

@@ -29,7 +29,8 @@ class Health : Pinned {
   Log log_;
   std::atomic<bool> down_{false};
   std::atomic<TimePoint> retry_at_{};
-  std::atomic<TimePoint> next_loss_line_{};
+  // For each kind, so that one bad record does not hide the loss of the whole index.
+  std::array<std::atomic<TimePoint>, kErrorNames.size()> next_loss_lines_{};
   std::array<std::atomic<std::uint64_t>, kErrorNames.size()> errors_{};
 };
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "proxy/disk/catalog.hpp"
+#include "proxy/disk/health.hpp"
 
 namespace proxy {
 namespace {
@@ -42,6 +43,17 @@ TEST(Catalog, AgreesWithAModelThroughSavesExtentsAndRemovals) {
 TEST(Checksum, BindsBytesToTheirObjectAndPlace) {
   EXPECT_NE(disk::checksum(1, 0, "bytes"), disk::checksum(2, 0, "bytes"));
   EXPECT_NE(disk::checksum(1, 0, "bytes"), disk::checksum(1, 5, "bytes"));
+}
+
+TEST(DiskHealth, OneKindOfLossDoesNotSilenceAnother) {
+  std::vector<std::string> lines;
+  disk::Health health([&lines](const std::string& line) { lines.push_back(line); });
+  health.on_loss(disk::Health::Damage, "a record");
+  health.on_loss(disk::Health::Damage, "another record");
+  health.on_loss(disk::Health::Index, "the whole index");
+  ASSERT_EQ(lines.size(), 2);
+  EXPECT_TRUE(lines.back().ends_with("the whole index"));
+  EXPECT_EQ(health.errors(disk::Health::Damage), 2);
 }
 
 }  // namespace
