@@ -58,7 +58,8 @@ def under_load(proxy, url):
 @pytest.mark.every_transport
 @pytest.mark.iwarp
 def test_five_takeovers_lose_no_request_and_no_stored_object(start_with_disk, succeed, nginx, origin, files):
-    proxies = [start_with_disk(f"access.connect_ports = [{origin.port}]")]
+    # The origin pauses for as long as a takeover lasts, and would not answer if it were asked again.
+    proxies = [start_with_disk(f"access.connect_ports = [{origin.port}]\ncache.fill_stall_timeout_ms = 600000")]
     first = proxies[0]
     store(first, files, small=1000, large=3 << 20)
     asked = len(files.requests)
