@@ -22,6 +22,7 @@ class ConnectionCount {
   bool update(TimePoint now, Duration round_trip, std::uint64_t bytes_left) {
     constexpr double kGainWorthHaving = 1.3;
     constexpr double kSecondsWorthSaving = 2;
+    constexpr int kRestGrowth = 4;
     // A trial must outlast a new connection's slow start.
     const Duration trial =
         std::clamp<Duration>(10 * round_trip, std::chrono::milliseconds(500), std::chrono::seconds(5));
@@ -30,8 +31,10 @@ class ConnectionCount {
                         std::chrono::duration<double>(now - std::exchange(since_, now)).count();
     const std::size_t before = std::exchange(before_, wanted_);
     if (before < wanted_ && rate < kGainWorthHaving * rate_before_) {
-      most_ = wanted_ = before_ = before;
-    } else if (rate > 0 && static_cast<double>(bytes_left) > kSecondsWorthSaving * rate) {
+      // A hiccup can spoil a trial, so the verdict is not final. The next one comes later each time.
+      wanted_ = before_ = before;
+      next_try_ = now + std::exchange(rest_, kRestGrowth * rest_);
+    } else if (now >= next_try_ && rate > 0 && static_cast<double>(bytes_left) > kSecondsWorthSaving * rate) {
       wanted_ = std::min(2 * wanted_, most_);
     }
     rate_before_ = rate;
@@ -40,6 +43,8 @@ class ConnectionCount {
 
  private:
   TimePoint since_;
+  TimePoint next_try_;
+  Duration rest_ = std::chrono::seconds(1);
   std::size_t most_;
   std::size_t wanted_ = 1;
   std::size_t before_ = 1;

@@ -2,25 +2,38 @@
 
 #include <gtest/gtest.h>
 
+#include <vector>
+
 namespace proxy {
 namespace {
 
-// Rates are in bytes a second.
-std::size_t settled_count(std::uint64_t each, std::uint64_t path, std::uint64_t bytes_left) {
+// The count in each second of a minute. Rates are in bytes a second.
+std::vector<std::size_t> counts(std::uint64_t each, std::uint64_t path, std::uint64_t bytes_left,
+                                int silent_second = -1) {
   TimePoint now;
   exchange::ConnectionCount count(now, 8);
-  for (int second = 0; second < 20; ++second) {
-    count.on_bytes(std::min(count.wanted() * each, path));
+  std::vector<std::size_t> seen;
+  for (int second = 0; second < 60; ++second) {
+    seen.push_back(count.wanted());
+    if (second != silent_second) count.on_bytes(std::min(count.wanted() * each, path));
     count.update(now += std::chrono::seconds(1), {}, bytes_left);
   }
-  return count.wanted();
+  return seen;
 }
 
 TEST(ConnectionCount, GrowsOnlyWhileThatPays) {
-  EXPECT_EQ(settled_count(100, 10'000, 1'000'000), 8);
-  EXPECT_EQ(settled_count(100, 400, 1'000'000), 4);
-  EXPECT_EQ(settled_count(100, 100, 1'000'000), 1);
-  EXPECT_EQ(settled_count(100, 10'000, 150), 1);
+  EXPECT_EQ(counts(100, 10'000, 1'000'000).back(), 8);
+  EXPECT_EQ(counts(100, 400, 1'000'000).back(), 4);
+  EXPECT_EQ(counts(100, 100, 1'000'000).back(), 1);
+  EXPECT_EQ(counts(100, 10'000, 150).back(), 1);
+}
+
+TEST(ConnectionCount, AHiccupInATrialOnlyDelaysTheGrowth) {
+  for (int second = 0; second < 5; ++second) EXPECT_EQ(counts(100, 10'000, 1'000'000, second).at(6), 8);
+}
+
+TEST(ConnectionCount, TrialsThatDoNotPayBecomeRare) {
+  EXPECT_EQ(std::ranges::count(counts(100, 100, 1'000'000), 2), 4);
 }
 
 }  // namespace
