@@ -6,10 +6,6 @@
 namespace proxy::admin {
 namespace {
 
-std::uint64_t per_second(std::uint64_t bytes, Duration elapsed) {
-  return bytes * 1000 / std::max<std::int64_t>(elapsed / Milliseconds(1), 1);
-}
-
 std::uint64_t rate_of(const log::Activity& request) {
   return per_second(request.bytes_sent + request.bytes_received, request.elapsed);
 }
@@ -28,6 +24,10 @@ std::pair<std::uint64_t, std::uint64_t> weight_of(const ConnectionRow& row, Orde
 }
 
 }  // namespace
+
+std::uint64_t per_second(std::uint64_t bytes, Duration elapsed) {
+  return bytes * 1000 / std::max<std::int64_t>(elapsed / Milliseconds(1), 1);
+}
 
 std::optional<Order> parse_order(Bytes name) {
   const auto* found = std::ranges::find(kOrderNames, name);

@@ -24,6 +24,8 @@ struct ConnectionRow {
   bool just_replied = false;
 };
 
+std::uint64_t per_second(std::uint64_t bytes, Duration elapsed);
+
 // Largest first. `Rate` is of the running request, since it began. A connection that has just had a reply may
 // be making many short requests, so its mean rate since it opened counts too.
 enum class Order : std::uint8_t { Memory, Rate, Sent, Requests, Age };

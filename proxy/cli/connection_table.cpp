@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "proxy/admin/connection_row.hpp"
+
 namespace proxy::cli {
 namespace {
 
@@ -28,8 +30,7 @@ std::string request_cells(const Json& row) {
 
 void RateMeter::update(Listing& listing, TimePoint now) {
   const auto before = std::exchange(bytes_by_id_, {});
-  const auto milliseconds =
-      std::max<std::int64_t>((now - std::exchange(measured_at_, now)) / Milliseconds(1), 1);
+  const Duration elapsed = now - std::exchange(measured_at_, now);
   for (Json& row : listing.rows) {
     const std::uint64_t bytes =
         row.at("bytes_sent").get<std::uint64_t>() + row.at("bytes_received").get<std::uint64_t>();
@@ -38,7 +39,7 @@ void RateMeter::update(Listing& listing, TimePoint now) {
     // After a restart, the id is another connection's.
     if (const auto earlier = before.find(id);
         earlier != before.end() && earlier->second <= bytes && row.contains("request"))
-      row["request"]["bytes_per_second"] = (bytes - earlier->second) * 1000 / milliseconds;
+      row["request"]["bytes_per_second"] = admin::per_second(bytes - earlier->second, elapsed);
   }
 }
 
