@@ -24,23 +24,21 @@ for name in ["LD_PRELOAD", "http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PRO
     os.environ.pop(name, None)
 
 
+def is_in_part(item, variable):
+    """With 2/3 in the variable, whether the test is in the second third."""
+    part, parts = map(int, (os.environ.get(variable) or "1/1").split("/"))
+    return zlib.crc32(item.nodeid.encode()) % parts == part - 1
+
+
 def is_in_share(item, marks):
-    """SHARE=2/3 runs the second third of the scenarios that are about no transport. Those that are about one all run."""
-    part, parts = map(int, os.environ.get("SHARE", "1/1").split("/"))
-    if marks & {"sdp", "verbs", "guest", "local", "plain", "iwarp", "every_transport"}:
-        return True
-    return zlib.crc32(item.nodeid.encode()) % parts == part - 1
-
-
-def is_in_part(item):
-    """PART=1/2 and PART=2/2 divide one run between two guests."""
-    part, parts = map(int, (os.environ.get("PART") or "1/1").split("/"))
-    return zlib.crc32(item.nodeid.encode()) % parts == part - 1
+    """SHARE thins out the scenarios that are about no transport. PART divides one run between two guests."""
+    is_about_transport = marks & {"sdp", "verbs", "guest", "local", "plain", "iwarp", "every_transport"}
+    return (is_about_transport or is_in_part(item, "SHARE")) and is_in_part(item, "PART")
 
 
 def belongs_to_this_run(item):
     marks = {mark.name for mark in item.iter_markers()}
-    return is_in_share(item, marks) and is_in_part(item) and not (
+    return is_in_share(item, marks) and not (
         (marks & {"sdp", "verbs", "guest"} and TRANSPORT == "tcp")
         or (marks & {"verbs", "guest"} and TRANSPORT != "verbs")
         or ("iwarp" not in marks and IWARP)
