@@ -145,11 +145,13 @@ def test_a_loaded_ring_and_a_cluster(page, start_cluster, origin):
     proxy = start_cluster(1)[0]
     client = proxy.connect().request("PUT", origin.url(), {"Content-Length": 1 << 30})
     source = origin.accept()
-    client.socket.settimeout(0.3)
     # The origin reads at first, so that the ring grows, and then stops, so that it shrinks while full.
     threading.Thread(target=source.read, args=[32 << 20], daemon=True).start()
-    with pytest.raises(TimeoutError):
-        client.send(bytes(128 << 20))
+    client.send(bytes(32 << 20))
+    client.socket.settimeout(0.3)
+    for _ in range(3):  # One timeout may only be a pause of the machine.
+        with pytest.raises(TimeoutError):
+            client.send(bytes(128 << 20))
     eventually(lambda: proxy.metric("sdp_ring_resizes_total", direction="shrink") > 1)
     page.open(proxy)
     used, depth = map(int, page.shows("connections", r"(\d+) of (\d+)").groups())
