@@ -111,7 +111,7 @@ def test_a_connection_past_a_limit_is_refused_counted_and_logged_once(start_prox
         with pytest.raises(ConnectionError):
             proxy.get(nginx.url("/10")).message()
     proxy.await_metric("connections_refused_total", 3, transport=TRANSPORT, reason=key)
-    assert proxy.log().count(f"raise server.{key}") == 1
+    assert proxy.times_logged(f"raise server.{key}") == 1
     admitted[0].close()
     proxy.await_metric("connections", 1)
     assert proxy.get(nginx.url("/10")).message().status == 200
@@ -126,7 +126,7 @@ def test_running_out_of_descriptors_is_survived(start_proxy, nginx):
     assert last.is_closed()
     proxy.close_clients()
     proxy.await_metric("connections", 0)
-    assert proxy.metric("connections_refused_total", reason="descriptors") > 0 and proxy.log().count("ulimit -n") == 1
+    assert proxy.metric("connections_refused_total", reason="descriptors") > 0 and proxy.times_logged("ulimit -n") == 1
     assert proxy.get(nginx.url("/10")).message().status == 200
 
 

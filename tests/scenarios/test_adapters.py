@@ -60,7 +60,7 @@ def test_5000_connections_on_two_devices_in_8_mib(limited, nginx, srq):
 def test_with_64_kib_the_limit_is_named_and_tcp_takes_over(limited, nginx, short):
     proxy = limited.proxy(64 if short == "proxy" else 8192)
     curl = [*limited.prefix(64 if short == "client" else 8192), "curl", "-sSf", "-x", proxy.url, nginx.url("/10"), "-o", os.devnull]
-    said = run(*curl, env=limited.env).stderr + proxy.log()
+    said = run(*curl, env=limited.env).stderr + proxy.await_log("64 KiB" if short == "proxy" else "is ready")
     assert said.count("is limited to 64 KiB") == 1 and "ulimit -l" in said
     assert proxy.metric("connections_accepted_total") == proxy.metric("connections_accepted_total", transport="tcp") == 1
     run(*curl, env=limited.env | {"SIMPLE_LIBSDP": "1"}, status=7)
@@ -130,7 +130,8 @@ def assert_moves_to_a_new_link(proxy, nginx, change):
         assert client.stdout.readline() == "True\n"
         change()
         assert client.communicate("\n")[0] == "True\n"
-    assert proxy.log().count(": established") == 2, proxy.log()
+    eventually(lambda: proxy.times_logged(": established") >= 2)
+    assert proxy.times_logged(": established") == 2, proxy.log()
 
 
 def test_a_bonds_failover_moves_new_connections_and_the_listener(start_proxy, nginx):

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 from support.cluster import members_seen_by
-from support.env import BUILD, TRANSPORT, eventually, free_port, run
+from support.env import BUILD, TRANSPORT, free_port, run
 from support.files import MIB, fetch
 from support.wire import Wire
 
@@ -46,7 +46,7 @@ def test_an_impostor_learns_no_secret_and_no_request(start_cluster, files):
         impostor.respond(101, {"Sdproxy-Nonce": "", "Sdproxy-Proof": greeting["Sdproxy-Proof"]}, None)
         assert impostor.is_closed() and cluster.secret.read_text() not in str(greeting) and "page" not in str(greeting)
     assert len(client.message().body) == 100
-    eventually(lambda: "did not prove the secret" in cluster[0].log())
+    cluster[0].await_log("did not prove the secret")
 
 
 def test_the_secret_is_rotated_without_a_failure(start_cluster, files):

@@ -87,7 +87,7 @@ def test_damaged_extents_are_fetched_again(start_with_disk, files, tmp, damage, 
     proxy = start_with_disk() if restarted else proxy
     fetch(proxy, files, "a")
     assert files.sent == pytest.approx({"flipped": 4, "cut": 5, "deleted": 6}[damage] * MIB, abs=5)
-    assert proxy.metric("cache_disk_errors_total", kind="damage") > 0 and proxy.log().count("has lost bytes") == 1
+    assert proxy.metric("cache_disk_errors_total", kind="damage") > 0 and proxy.times_logged("has lost bytes") == 1
     fetch(proxy, files, "a")  # The first may have had the start of a cut extent before the cut was seen.
     assert fetch(proxy, files, "a")["X-Cache"] == "HIT"
 
@@ -133,10 +133,10 @@ def test_traffic_passes_through_a_bad_disk_which_is_used_again_once_it_is_well(s
         fetch(proxy, files, name)
     proxy.await_metric("cache_disk_up", 0)
     assert proxy.metric("cache_disk_errors_total") > 0
-    assert len(re.findall(f"stores nothing for now, and traffic passes through: .*({cause})", proxy.log())) == 1
+    assert len(re.findall(f"stores nothing for now, and traffic passes through: .*({cause})", proxy.await_log("stores nothing"))) == 1
     disk.become(None)
     eventually(lambda: proxy.get(files.url(f"b?{random.random()}")).message() and proxy.metric("cache_disk_up") == 1)
-    assert "is storing again" in proxy.log()
+    proxy.await_log("is storing again")
 
 
 @pytest.mark.local
@@ -159,7 +159,7 @@ def test_a_proxy_starts_without_a_disk_that_it_cannot_write(start_with_disk, fil
     proxy = start_with_disk(env=disk.env)
     files.add("a", MIB)
     assert [fetch(proxy, files, "a")["X-Cache"] for _ in range(2)] == ["MISS", "HIT"]
-    assert proxy.metric("cache_disk_up") == 0 and proxy.log().count("traffic passes through") == 1
+    assert proxy.metric("cache_disk_up") == 0 and proxy.times_logged("traffic passes through") == 1
 
 
 @pytest.mark.local

@@ -90,7 +90,7 @@ def test_what_is_not_http_over_tls_is_tunnelled_or_told(start_with_sites, origin
     assert client.socket.selected_alpn_protocol() == "http/1.1"
     assert client.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").message().status in (400, 505)
     assert tunnel(proxy, f"files.test:{web.port}").send(b"\x16\x03\x01\x00\x04\x01\x00\x00\x00").read().startswith(b"\x15")
-    eventually(lambda: "TLS with the client" in proxy.log())
+    proxy.await_log("TLS with the client")
 
 
 @pytest.mark.local

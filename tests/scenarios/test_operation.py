@@ -66,7 +66,7 @@ def test_a_bad_file_or_a_restart_key_changes_nothing(start_proxy, nginx):
     eventually(lambda: re.search(r"old config stays in force: .*sdproxy.toml:2: sdp.ring_mni: .*sdp.ring_min", proxy.log()))
     assert proxy.metric("connections_limit") == 77
     proxy.reload("server.connections_max = 99\nsdp.shared_ring = 64")
-    eventually(lambda: "sdp.shared_ring has changed, but takes effect only at a restart" in proxy.log())
+    proxy.await_log("sdp.shared_ring has changed, but takes effect only at a restart")
     assert proxy.metric("connections_limit") == 99 and proxy.get(nginx.url("/10")).message().status == 200
 
 

@@ -221,4 +221,7 @@ def test_an_ordinary_user_with_8_mib_of_locked_memory(start_proxy, nginx, tmp, s
                 admitted += hold(proxy, 1, nginx.url("/10"))
         assert proxy.metric("connections_refused_total", reason="locked_memory") == 1
         fetch_on_all(admitted, nginx.url("/1k"))
-    assert proxy.log().count("locked memory is short") == (srq == "true" or not SHARED_LINKS)
+    if srq == "true" or not SHARED_LINKS:
+        assert proxy.times_logged("locked memory is short") == 1
+    else:
+        assert "locked memory is short" not in proxy.log()

@@ -141,7 +141,7 @@ def test_sigusr2_with_a_bad_config_leaves_the_proxy_serving(start_proxy, nginx):
     old = start_proxy()
     old.file.write_text("not TOML")
     old.process.send_signal(signal.SIGUSR2)
-    eventually(lambda: "SIGUSR2 started has exited" in old.log())
+    old.await_log("SIGUSR2 started has exited")
     assert old.get(nginx.url("/10")).message().status == 200
 
 
@@ -155,7 +155,7 @@ def test_sigusr2_starts_a_successor_after_one_that_failed_and_systemd_is_told(st
         assert re.fullmatch(rb"READY=1 RELOADING=1\nMONOTONIC_USEC=\d+ READY=1", b" ".join(systemd.recv(100) for _ in range(3)))
         old.file.write_text("server.wrokers = 1")
         old.process.send_signal(signal.SIGUSR2)
-        eventually(lambda: "wrokers" in old.log())
+        old.await_log("wrokers")
         old.file.write_text("")
         old.process.send_signal(signal.SIGUSR2)
         successor = int(systemd.recv(100).removeprefix(b"MAINPID="))

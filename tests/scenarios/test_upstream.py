@@ -123,7 +123,7 @@ def test_nor_does_our_own_lack_of_descriptors(start_proxy, origin):
     resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE, (len(os.listdir(f"/proc/{proxy.process.pid}/fd")) // 2, limits[1]))
     assert client.get("http://far.test/").message().status == 503
     resource.prlimit(proxy.process.pid, resource.RLIMIT_NOFILE, limits)
-    eventually(lambda: "ulimit -n" in proxy.log())
+    proxy.await_log("ulimit -n")
     assert "is down" not in proxy.log()
 
 
@@ -135,7 +135,7 @@ def test_a_parent_that_refuses_sdp_streams_is_passed_over(start_proxy, nginx):
     proxy = start_proxy("upstream.parent_retry_ms = 86400000\n" + parents(f"sdp://{full.endpoint}", f"sdp://{other.endpoint}"))
     client = proxy.connect()
     assert {client.request("POST", nginx.url(f"/10?{number}")).message().status for number in range(20)} == {405}
-    eventually(lambda: f"parent {full.endpoint} is down" in proxy.log())
+    proxy.await_log(f"parent {full.endpoint} is down")
 
 
 @pytest.mark.sdp

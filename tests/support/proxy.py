@@ -50,6 +50,17 @@ class Proxy:
     def log(self):
         return self.log_file.read_text()
 
+    def await_log(self, text):
+        """The whole log, once it has `text`. A thread of its own writes it, so a line can trail the event."""
+        try:
+            eventually(lambda: text in self.log())
+        except AssertionError:
+            raise AssertionError(f"the log never had {text!r}\n{self.log()[-2000:]}") from None
+        return self.log()
+
+    def times_logged(self, text):
+        return self.await_log(text).count(text)
+
     def connect(self, source=None):
         connected = socket.socket(socket.AF_INET6 if ":" in self.host else socket.AF_INET)
         connected.settimeout(PATIENCE)
