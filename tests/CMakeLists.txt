@@ -5,8 +5,8 @@ if(SDPROXY_FUZZ)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
   # Only the parsers, since the rest of their folders is slow to compile.
-  set(parsers access/conditions access/domain_set access/network_set access/passwords access/policy cache/conditional cache/directives
-    cache/entry cache/variant cache/version config/conditions config/document config/rules config/site_tables config/text_file config/value exchange/doors permission/expiry
+  set(parsers access/conditions access/domain_set access/network_set access/passwords access/policy rfc9111/conditional rfc9111/directives
+    rfc9111/stored_head rfc9111/variant rfc9111/version config/conditions config/document config/rules config/site_tables config/text_file config/value doors/doors permission/expiry
     permission/permission permission/signed_range sites/key sites/links access/patterns sites/site tls/authority tls/ca_folder tls/certificate
     tls/openssl tls/session tls/system_roots)
   list(TRANSFORM parsers REPLACE ".+" "../proxy/\\0.cpp")

@@ -1,6 +1,6 @@
 // The part of Peers that tells every member something.
 #include "proxy/cluster/call.hpp"
-#include "proxy/io/notifier.hpp"
+#include "proxy/io/errand.hpp"
 
 namespace proxy::cluster {
 namespace {
@@ -12,59 +12,29 @@ struct Broadcast {
   RosterPtr roster;
   Question question;
   std::size_t next_member = 0;
-  std::size_t callers = 0;
-  Notifier on_caller_done;
 };
 
-class BroadcastCaller final : public Job {
- public:
-  BroadcastCaller(Loop& loop, Peers& peers, std::shared_ptr<Broadcast> broadcast)
-      : Job(loop), peers_(peers), broadcast_(std::move(broadcast)) {
-    ++broadcast_->callers;
-  }
-  ~BroadcastCaller() override {
-    cancel();
-    --broadcast_->callers;
-    broadcast_->on_caller_done.notify();
-  }
-  void launch(JobList& jobs) {
-    jobs.push_back(*this);
-    start(run());
-  }
-
- private:
-  Task<Done> run() {
-    const std::vector<MemberPtr>& members = broadcast_->roster->members;
-    while (broadcast_->next_member < members.size()) {
-      const MemberPtr& member = members[broadcast_->next_member++];
-      if (member->is_self) continue;
-      std::optional<Reply> reply;
-      if (!member->down) {
-        Task<std::optional<Reply>> telling = peers_.tell(*this, member, broadcast_->question);
-        reply = co_await telling;
-      }
-      if (!reply) peers_.note_missed_news(member);
+Task<Done> tell_the_rest(Job& job, Peers& peers, Broadcast& broadcast) {
+  const std::vector<MemberPtr>& members = broadcast.roster->members;
+  while (broadcast.next_member < members.size()) {
+    const MemberPtr& member = members[broadcast.next_member++];
+    if (member->is_self) continue;
+    std::optional<Reply> reply;
+    if (!member->down) {
+      Task<std::optional<Reply>> telling = peers.tell(job, member, broadcast.question);
+      reply = co_await telling;
     }
-    co_return Done{};
+    if (!reply) peers.note_missed_news(member);
   }
-  void on_done() override { delete this; }
-
-  Peers& peers_;
-  std::shared_ptr<Broadcast> broadcast_;
-};
+  co_return Done{};
+}
 
 }  // namespace
 
 Task<Done> Peers::tell_all(Job& job, RosterPtr roster, Question question) {
-  const auto broadcast = std::make_shared<Broadcast>();
-  broadcast->roster = std::move(roster);
-  broadcast->question = std::move(question);
-  for (std::size_t count = 0; count < kCallersMax; ++count)
-    (new BroadcastCaller(job.loop(), *this, broadcast))->launch(services_.jobs);
-  Waiter waiter(job, broadcast->on_caller_done);
-  while (!waiter.holds([&broadcast] { return broadcast->callers == 0; }))
-    co_await job.wait(kNever);  // The calls' own timeouts bound this.
-  co_return Done{};
+  const auto broadcast = std::make_shared<Broadcast>(Broadcast{std::move(roster), std::move(question)});
+  const Work work = [this, broadcast](Job& caller) { return tell_the_rest(caller, *this, *broadcast); };
+  return see_through(job, services_.jobs, work, kCallersMax);
 }
 
 }  // namespace proxy::cluster

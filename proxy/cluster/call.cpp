@@ -4,6 +4,7 @@
 
 #include "proxy/cluster/member_tls.hpp"
 #include "proxy/http/text.hpp"
+#include "proxy/io/errand.hpp"
 #include "proxy/tls/tls_channel.hpp"
 #include "proxy/upstream/race.hpp"
 
@@ -17,35 +18,17 @@ http::Failure broken_by(int error) {
   return {upstream::is_our_own_fault(error) ? 503 : 502, "destination_unavailable", Peers::cause_of(error)};
 }
 
-class MemberProbe final : public Job {
- public:
-  MemberProbe(Loop& loop, Peers& peers, MemberPtr member)
-      : Job(loop), peers_(peers), member_(std::move(member)) {}
-  ~MemberProbe() override {
-    cancel();
-    member_->next_probe = loop().now() + kProbePause;
+Task<Done> run_probe(Job& job, Peers& peers, MemberPtr member) {
+  for (;;) {
+    Task<std::optional<Reply>> asking = peers.tell(job, member, {});
+    co_await asking;
+    // One that has missed a write must hear of that as soon as it is back, though we have no other work for it.
+    if (member->missed_news == 0 || !peers.membership.lists(member)) break;
+    co_await job.sleep_until(job.loop().now() + kProbePause);
   }
-  void launch(JobList& jobs) {
-    jobs.push_back(*this);
-    start(run());
-  }
-
- private:
-  Task<Done> run() {
-    for (;;) {
-      Task<std::optional<Reply>> asking = peers_.tell(*this, member_, {});
-      co_await asking;
-      // One that has missed a write must hear of that as soon as it is back, though we have no other work for
-      // it.
-      if (member_->missed_news == 0 || !peers_.membership.lists(member_)) co_return Done{};
-      for (const TimePoint until = loop().now() + kProbePause; !expired(until);) co_await wait(until);
-    }
-  }
-  void on_done() override { delete this; }
-
-  Peers& peers_;
-  MemberPtr member_;
-};
+  member->next_probe = job.loop().now() + kProbePause;
+  co_return Done{};
+}
 
 http::Failure failure_of(tls::Session::Handshake state, const tls::Session& session, const Channel& channel) {
   using enum tls::Session::Handshake;
@@ -88,7 +71,7 @@ bool Peers::is_up(const MemberPtr& member) {
 
 void Peers::probe(const MemberPtr& member) {
   if (member->next_probe.exchange(kNever) != kNever)
-    (new MemberProbe(services_.loop, *this, member))->launch(services_.jobs);
+    start_errand(services_.loop, services_.jobs, [this, member](Job& job) { return run_probe(job, *this, member); });
 }
 
 void Peers::note_missed_news(const MemberPtr& member) {

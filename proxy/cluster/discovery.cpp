@@ -1,6 +1,7 @@
 #include "proxy/cluster/discovery.hpp"
 
 #include "proxy/http/text.hpp"
+#include "proxy/io/errand.hpp"
 
 namespace proxy::cluster {
 namespace {
@@ -12,15 +13,15 @@ constexpr Duration kAnswerLife = std::chrono::minutes(5);
 constexpr std::size_t kQueriesAtOnce = 64;
 constexpr std::size_t kMembersMax = 8192;
 
-class Discovery final : public Job {
+class Discovery final : public Errand {
  public:
   Discovery(upstream::Services& services, Membership& membership)
-      : Job(services.loop), services_(services), membership_(membership) {}
+      : Errand(services.loop), services_(services), membership_(membership) {}
   ~Discovery() override { cancel(); }
 
-  void launch() {
-    services_.jobs.push_back(*this);
-    start(run());
+  void begin() {
+    keep_watch();
+    launch(services_.jobs, run());
   }
 
  private:
@@ -75,12 +76,17 @@ class Discovery final : public Job {
     co_return Done{};
   }
 
-  void on_done() override { delete this; }
+  void keep_watch() {
+    const Duration timeout = services_.config->cluster.timeout;
+    membership_.note_awake(Clock::now(), timeout);
+    watch_.run_by(loop().now() + (timeout / 4));
+  }
 
   upstream::Services& services_;
   Membership& membership_;
   std::map<std::string, Known> known_;
   log::Throttle complaints_;
+  DeferredCall watch_{loop(), [this] { keep_watch(); }};
 };
 
 }  // namespace
@@ -89,7 +95,7 @@ void discover(upstream::Services& services, Membership& membership) {
   for (Job& job : services.jobs) {
     if (dynamic_cast<Discovery*>(&job) != nullptr) return job.wake();
   }
-  (new Discovery(services, membership))->launch();
+  (new Discovery(services, membership))->begin();
 }
 
 }  // namespace proxy::cluster

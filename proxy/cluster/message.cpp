@@ -6,9 +6,9 @@ namespace proxy::cluster {
 
 // NOLINTBEGIN(misc-use-internal-linkage): the library finds these by their arguments' namespace.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Question, kind, text, to_self, key, client, user, validator,
-                                                encoding, variant, length, first, end, ahead, missed_news,
+                                                coding, version, length, first, end, ahead, missed_news,
                                                 to_all, roster_digest, home, known_ms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Reply, kind, cause, origin, origin_name, validator,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Reply, kind, cause, origin, origin_name,
                                                 sent_bytes, received_bytes, roster_digest)
 // NOLINTEND(misc-use-internal-linkage)
 

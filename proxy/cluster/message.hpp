@@ -19,6 +19,8 @@ struct Question {
     MayHash,  // Am I the one to check this version's digest?
     Hashed,   // It matched.
     Holding,  // For its home: I may come to hold this key.
+    Lifeline, // For its home: have a reply to these bytes at hand, in case the credential expires.
+    Drop,     // Remove this key's version that has this validator.
   };
 
   unsigned kind = Status;
@@ -31,8 +33,8 @@ struct Question {
   std::string user;
 
   std::string validator;
-  std::string encoding;
-  std::string variant;
+  std::string coding;
+  std::string version;  // Its id.
   std::uint64_t length = 0;
   std::uint64_t first = 0;
   std::uint64_t end = 0;
@@ -58,7 +60,6 @@ struct Reply {
   std::string cause;
   std::string origin;  // Its address; empty if a parent chose it.
   std::string origin_name;
-  std::string validator;
 
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;

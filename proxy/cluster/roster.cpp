@@ -52,6 +52,11 @@ void Membership::doubt_copies(Member* home, TimePoint until) {
   ++doubts_;
 }
 
+void Membership::note_awake(TimePoint now, Duration timeout) {
+  if (has_slept(now)) doubt_copies(nullptr, now);
+  awake_until_ = now + timeout;
+}
+
 void Membership::publish(std::vector<Address> addresses, const Config& config) {
   std::ranges::sort(addresses);
   addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());

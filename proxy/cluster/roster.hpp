@@ -64,6 +64,9 @@ class Membership : Pinned {
   [[nodiscard]] bool is_in_doubt(const Member& home, TimePoint taken) const {
     return taken <= std::max(all_doubted_until_.load(), home.doubted_until.load());
   }
+  // The others give up on a member that is silent for `timeout`, so after such a pause we doubt all.
+  void note_awake(TimePoint now, Duration timeout);
+  [[nodiscard]] bool has_slept(TimePoint now) const { return now > awake_until_.load(); }
   // Changes whenever an answer of is_in_doubt() may.
   [[nodiscard]] std::uint32_t doubts() const { return doubts_; }
 
@@ -85,6 +88,7 @@ class Membership : Pinned {
   std::mutex mutex_;
   RosterPtr roster_;
   std::atomic<TimePoint> all_doubted_until_{};
+  std::atomic<TimePoint> awake_until_{kNever};
   std::atomic<std::uint32_t> doubts_{1};
 };
 

@@ -32,6 +32,8 @@ class Schedule {
   [[nodiscard]] std::uint64_t window() const { return std::max<std::uint64_t>(256, 4 * busy_.size()); }
   // The stripes below `end` may be asked for.
   void extend(std::uint64_t end);
+  // Those that have yet to be listed are not wanted, up to this one.
+  void skip_to(std::uint64_t stripe) { end_ = std::max(end_, stripe); }
   [[nodiscard]] std::uint64_t end() const { return end_; }
   [[nodiscard]] bool is_empty() const { return waiting_.empty(); }
 

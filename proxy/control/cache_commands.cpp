@@ -2,11 +2,11 @@
 
 #include <boost/algorithm/hex.hpp>
 
-#include "proxy/cache/body_file.hpp"
-#include "proxy/cache/disk_tier.hpp"
+#include "proxy/store/body_file.hpp"
+#include "proxy/store/disk_tier.hpp"
 #include "proxy/control/cluster_commands.hpp"
-#include "proxy/exchange/discard.hpp"
-#include "proxy/exchange/warm.hpp"
+#include "proxy/upkeep/discard.hpp"
+#include "proxy/control/warm.hpp"
 #include "proxy/sites/key.hpp"
 
 namespace proxy::control {
@@ -35,14 +35,14 @@ std::vector<std::string> prefixes_of_host(const std::string& host) {
   return {prefix, "https" + prefix.substr(prefix.find(':'))};
 }
 
-std::vector<std::string> keys_of(const std::string& text, exchange::Services& worker) {
+std::vector<std::string> keys_of(const std::string& text, Services& worker) {
   http::Url url;
   parse_url(text, url);
   // Only the worker's own thread may read its config.
   const auto promise = std::make_shared<std::promise<std::shared_ptr<const Config>>>();
   auto config = promise->get_future();
   worker.loop.post([promise, &worker] { promise->set_value(worker.config); });
-  return sites::keys_to_purge(sites::site_of(config.get()->sites, url.host), url);
+  return sites::keys_of(sites::site_of(config.get()->sites, url.host), url);
 }
 
 // As people write it, and safe for a terminal.
@@ -55,7 +55,7 @@ std::string url_of(const std::string& key) {
   return printable;
 }
 
-Json list(const Json& request, cache::Store& store, const LineSocket& client) {
+Json list(const Json& request, store::Store& store, const LineSocket& client) {
   const std::string prefix = request.contains("prefix") ? key_of(request.at("prefix")) : "";
   const std::size_t most = request.at("limit");
   const std::string sort = request.at("sort");
@@ -63,14 +63,14 @@ Json list(const Json& request, cache::Store& store, const LineSocket& client) {
                      : sort == "hits" ? disk::SortBy::Hits
                                       : disk::SortBy::Key;
   std::vector<disk::Summary> objects;
-  if (cache::DiskTier* tier = store.disk()) {
+  if (store::DiskTier* tier = store.disk()) {
     tier->disk.await_index([&](disk::Catalog& catalog) {
       tier->record_hits(catalog);
       objects = catalog.list(prefix, order, most);
     });
   }
   for (auto& listed : store.list_memory_only(prefix))
-    objects.push_back({0, std::move(listed.key), listed.length, listed.held_bytes, listed.hits});
+    objects.push_back({0, std::move(listed.key), listed.length, listed.held_bytes, listed.hits, false, listed.has_head});
   const auto weight = [order](const disk::Summary& object) -> std::uint64_t {
     if (order == disk::SortBy::Key) return 0;
     return order == disk::SortBy::Size ? object.held_bytes : object.hits;
@@ -84,8 +84,8 @@ Json list(const Json& request, cache::Store& store, const LineSocket& client) {
                  {"bytes", object.held_bytes},
                  {"length", object.length ? Json(*object.length) : Json()},
                  {"hits", object.hits},
-                 {"protected", sites::is_protected(object.key)},
-                 {"stripes", sites::is_stripes_key(object.key)},
+                 {"protected", object.key.ends_with(sites::kProtectedMark)},
+                 {"stripes", !object.has_head},
                  {"tier", object.id != 0 ? "disk" : "memory"}});
   }
   return Json::object();
@@ -106,8 +106,8 @@ std::size_t purge_from_disk(disk::Disk& disk, const std::string& key, bool is_pr
   return total;
 }
 
-Json purge(const Json& request, exchange::Services& worker) {
-  cache::Store& store = worker.cache;
+Json purge(const Json& request, Services& worker) {
+  store::Store& store = worker.cache;
   const bool is_prefix = !request.contains("url");
   std::vector<std::string> keys;
   if (request.contains("host")) {
@@ -126,14 +126,14 @@ Json purge(const Json& request, exchange::Services& worker) {
   return {{"purged", count}, {"in_cluster", worker.peers.membership.roster() != nullptr}};
 }
 
-Json fetch(const Json& request, exchange::Services& worker, const LineSocket& client) {
-  const auto warming = std::make_shared<exchange::Warming>();
+Json fetch(const Json& request, Services& worker, const LineSocket& client) {
+  const auto warming = std::make_shared<Warming>();
   warming->url = request.at("url");
   warming->fields = request.at("headers");
-  const auto cancel = [](exchange::Warming* ended) { ended->cancelled = true; };
-  const std::unique_ptr<exchange::Warming, decltype(cancel)> even_if_the_client_leaves(warming.get());
+  const auto cancel = [](Warming* ended) { ended->cancelled = true; };
+  const std::unique_ptr<Warming, decltype(cancel)> even_if_the_client_leaves(warming.get());
   auto outcome = warming->outcome.get_future();
-  worker.loop.post([&worker, warming] { exchange::start_warming(worker, warming); });
+  worker.loop.post([&worker, warming] { start_warming(worker, warming); });
   while (outcome.wait_for(Milliseconds(100)) != std::future_status::ready)
     client.send({{"bytes", warming->bytes.load()}, {"length", warming->length.load()}});
   const auto [problem, was_stored] = outcome.get();
@@ -162,7 +162,7 @@ std::vector<disk::Extent> damaged_extents(const disk::Disk& disk, const disk::Re
 }
 
 // False if it was damaged. What was is dropped, to be fetched again.
-bool verify_object(cache::DiskTier& tier, disk::ObjectId id,
+bool verify_object(store::DiskTier& tier, disk::ObjectId id,
                    const std::function<void(std::uint64_t)>& on_checked) {
   std::optional<disk::Record> record;
   bool good = true;
@@ -183,8 +183,8 @@ bool verify_object(cache::DiskTier& tier, disk::ObjectId id,
   return good;
 }
 
-Json verify(cache::Store& store, const LineSocket& client) {
-  cache::DiskTier* tier = store.disk();
+Json verify(store::Store& store, const LineSocket& client) {
+  store::DiskTier* tier = store.disk();
   if (tier == nullptr) throw std::runtime_error("cache.disk_path is unset, so there is no disk to check");
   std::uint64_t objects = 0;
   std::uint64_t bytes = 0;
@@ -213,12 +213,12 @@ Json verify(cache::Store& store, const LineSocket& client) {
 
 }  // namespace
 
-Json run_command(const Json& request, exchange::Services& worker, const LineSocket& client) {
+Json run_command(const Json& request, Services& worker, const LineSocket& client) {
   const std::string command = request.at("command");
   if (command == "ls") return list(request, worker.cache, client);
   if (command == "purge") return purge(request, worker);
   if (command == "discard") {
-    exchange::discard_here(worker, boost::algorithm::unhex(request.at("keys").get<std::string>()));
+    upkeep::discard_here(worker, boost::algorithm::unhex(request.at("keys").get<std::string>()));
     return Json::object();
   }
   if (command == "fetch") return fetch(request, worker, client);

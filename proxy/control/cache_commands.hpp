@@ -2,11 +2,11 @@
 #pragma once
 
 #include "proxy/control/line_socket.hpp"
-#include "proxy/exchange/context.hpp"
+#include "proxy/context/context.hpp"
 
 namespace proxy::control {
 
 // Sends what it has to say as it goes, and returns its last word. Throws what it has to complain of.
-Json run_command(const Json& request, exchange::Services& worker, const LineSocket& client);
+Json run_command(const Json& request, Services& worker, const LineSocket& client);
 
 }  // namespace proxy::control

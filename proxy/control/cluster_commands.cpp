@@ -4,6 +4,7 @@
 #include <list>
 
 #include "proxy/http/text.hpp"
+#include "proxy/io/errand.hpp"
 
 namespace proxy::control {
 namespace {
@@ -17,24 +18,21 @@ struct Heard {
 };
 
 // The command's thread keeps it for as long as it wants the answer.
-struct Errand {
+struct Inquiry {
   cluster::MemberPtr member;
   cluster::Question question;
   std::promise<Heard> promise;
   std::future<Heard> heard = promise.get_future();
 };
 
-class ErrandJob final : public Job {
+class Inquirer final : public Errand {
  public:
-  ErrandJob(exchange::Services& worker, const std::shared_ptr<Errand>& errand)
-      : Job(worker.loop), errand_(errand) {
-    worker.jobs.push_back(*this);
-  }
-  ~ErrandJob() override { cancel(); }
+  Inquirer(Services& worker, const std::shared_ptr<Inquiry>& inquiry)
+      : Errand(worker.loop), inquiry_(inquiry) {}
+  ~Inquirer() override { cancel(); }
 
-  void launch(cluster::Peers& peers, const Errand& errand) {
-    wake();  // So that is_wanted() begins to watch.
-    start(run(peers, peers.ask(*this, errand.member, errand.question)));
+  void begin(Services& worker, const Inquiry& inquiry) {
+    launch(worker.jobs, run(worker.peers, worker.peers.ask(*this, inquiry.member, inquiry.question)));
   }
 
  private:
@@ -44,21 +42,20 @@ class ErrandJob final : public Job {
     if (call && call->reply.kind != cluster::Reply::Follows)
       heard.problem = "it declined: " + call->reply.cause;
     if (call) peers.hang_up(std::move(*call));
-    if (const auto errand = errand_.lock(); errand && !call && errand->question.to_all)
-      peers.note_missed_news(errand->member);
-    if (const auto errand = errand_.lock()) errand->promise.set_value(std::move(heard));
+    if (const auto inquiry = inquiry_.lock(); inquiry && !call && inquiry->question.to_all)
+      peers.note_missed_news(inquiry->member);
+    if (const auto inquiry = inquiry_.lock()) inquiry->promise.set_value(std::move(heard));
     co_return Done{};
   }
   bool is_wanted() override {
     check_at(next_multiple(loop().now(), Milliseconds(500)));
-    return !errand_.expired();
+    return !inquiry_.expired();
   }
-  void on_done() override { delete this; }
 
-  std::weak_ptr<Errand> errand_;
+  std::weak_ptr<Inquiry> inquiry_;
 };
 
-cluster::RosterPtr roster_of(exchange::Services& worker) {
+cluster::RosterPtr roster_of(Services& worker) {
   cluster::RosterPtr roster = worker.peers.membership.roster();
   if (!roster)
     throw std::runtime_error(
@@ -67,21 +64,21 @@ cluster::RosterPtr roster_of(exchange::Services& worker) {
 }
 
 // In the roster's order. `describe` is for those that were reached.
-void ask_all(const cluster::Roster& roster, const cluster::Question& question, exchange::Services& worker,
+void ask_all(const cluster::Roster& roster, const cluster::Question& question, Services& worker,
              const LineSocket& client, const std::function<Json(const Heard&)>& describe) {
-  std::list<std::shared_ptr<Errand>> running;
+  std::list<std::shared_ptr<Inquiry>> running;
   for (std::size_t started = 0, ended = 0; ended < roster.members.size(); ++ended, running.pop_front()) {
     for (; started < roster.members.size() && running.size() < kCallsAtOnce; ++started) {
-      running.push_back(std::make_shared<Errand>(Errand{roster.members[started], question}));
-      worker.loop.post([&worker, errand = running.back()] {
-        (new ErrandJob(worker, errand))->launch(worker.peers, *errand);
+      running.push_back(std::make_shared<Inquiry>(Inquiry{roster.members[started], question}));
+      worker.loop.post([&worker, inquiry = running.back()] {
+        (new Inquirer(worker, inquiry))->begin(worker, *inquiry);
       });
     }
-    Errand& errand = *running.front();
-    while (errand.heard.wait_for(Milliseconds(100)) != std::future_status::ready)
+    Inquiry& inquiry = *running.front();
+    while (inquiry.heard.wait_for(Milliseconds(100)) != std::future_status::ready)
       client.send({{"ended", ended}, {"members", roster.members.size()}});
-    const Heard heard = errand.heard.get();
-    Json line{{"member", errand.member->address.text()}, {"self", errand.member->is_self}};
+    const Heard heard = inquiry.heard.get();
+    Json line{{"member", inquiry.member->address.text()}, {"self", inquiry.member->is_self}};
     line.update(heard.problem.empty() ? describe(heard) : Json{{"problem", heard.problem}});
     client.send(line);
   }
@@ -89,7 +86,7 @@ void ask_all(const cluster::Roster& roster, const cluster::Question& question, e
 
 }  // namespace
 
-Json list_members(exchange::Services& worker, const LineSocket& client) {
+Json list_members(Services& worker, const LineSocket& client) {
   const cluster::RosterPtr roster = roster_of(worker);
   ask_all(*roster, {}, worker, client, [digest = roster->digest()](const Heard& heard) {
     return Json{{"transport", sdp::name_of(heard.transport)},
@@ -100,7 +97,7 @@ Json list_members(exchange::Services& worker, const LineSocket& client) {
   return Json::object();
 }
 
-Json run_everywhere(const Json& request, exchange::Services& worker, const LineSocket& client) {
+Json run_everywhere(const Json& request, Services& worker, const LineSocket& client) {
   const cluster::RosterPtr roster = roster_of(worker);
   cluster::Question question{cluster::Question::Command, to_line(request)};
   question.to_all = request.value("command", "") == "purge";

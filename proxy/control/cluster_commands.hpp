@@ -2,12 +2,12 @@
 #pragma once
 
 #include "proxy/control/line_socket.hpp"
-#include "proxy/exchange/context.hpp"
+#include "proxy/context/context.hpp"
 
 namespace proxy::control {
 
-Json list_members(exchange::Services& worker, const LineSocket& client);
+Json list_members(Services& worker, const LineSocket& client);
 // `request` is a command for one proxy.
-Json run_everywhere(const Json& request, exchange::Services& worker, const LineSocket& client);
+Json run_everywhere(const Json& request, Services& worker, const LineSocket& client);
 
 }  // namespace proxy::control

@@ -24,7 +24,7 @@ void send_last_word(const LineSocket& client, const Json& word) {
 
 class Session : Pinned {
  public:
-  Session(LineSocket client, exchange::Services& worker, const Hooks& hooks)
+  Session(LineSocket client, Services& worker, const Hooks& hooks)
       : client_(std::make_shared<LineSocket>(std::move(client))), thread_([this, &worker, &hooks] {
           run(worker, hooks);
           ended_ = true;
@@ -35,7 +35,7 @@ class Session : Pinned {
   [[nodiscard]] bool has_ended() const { return ended_; }
 
  private:
-  void run(exchange::Services& worker, const Hooks& hooks) {
+  void run(Services& worker, const Hooks& hooks) {
     try {
       const Json request = client_->receive().value_or(Json::object());
       if (request.contains("takeover"))
@@ -54,7 +54,7 @@ class Session : Pinned {
 
 class Listener final : public Service {
  public:
-  Listener(const Config& config, exchange::Services& worker, Hooks hooks)
+  Listener(const Config& config, Services& worker, Hooks hooks)
       : socket_(LineSocket::listen(config)),
         hooks_(std::move(hooks)),
         thread_([this, &worker](const std::stop_token& stop) { serve(stop, worker); }) {}
@@ -69,7 +69,7 @@ class Listener final : public Service {
   }
 
  private:
-  void serve(const std::stop_token& stop, exchange::Services& worker) {
+  void serve(const std::stop_token& stop, Services& worker) {
     while (!stop.stop_requested()) {
       sdp::UniqueFd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
       sessions_.remove_if([](const Session& session) { return session.has_ended(); });
@@ -99,7 +99,7 @@ class Listener final : public Service {
 
 }  // namespace
 
-std::unique_ptr<Service> start(const Config& config, exchange::Services& worker, Hooks hooks) {
+std::unique_ptr<Service> start(const Config& config, Services& worker, Hooks hooks) {
   return std::make_unique<Listener>(config, worker, std::move(hooks));
 }
 

@@ -8,7 +8,7 @@
 #include "proxy/config/config.hpp"
 #include "sdp/base/unique_fd.hpp"
 
-namespace proxy::exchange {
+namespace proxy {
 struct Services;
 }
 
@@ -34,7 +34,7 @@ class Service : Pinned {
 };
 
 // Serves until the result is destroyed. Fetches run on `worker`. Throws std::runtime_error.
-std::unique_ptr<Service> start(const Config& config, exchange::Services& worker, Hooks hooks);
+std::unique_ptr<Service> start(const Config& config, Services& worker, Hooks hooks);
 // A connection to it that never blocks; empty if there can be none.
 sdp::UniqueFd open_own(const Config& config);
 

@@ -30,7 +30,7 @@ Task<bool> is_done_by(Job& job, sdp::UniqueFd socket, const std::string& line, T
 
 }  // namespace
 
-Task<Done> tell_successor(Job& job, const Config& config, const exchange::Succession& succession,
+Task<Done> tell_successor(Job& job, const Config& config, const Succession& succession,
                           std::string keys) {
   // It listens only once it is ready, and may be running as many commands as it takes.
   const TimePoint deadline = job.loop().now() + std::chrono::seconds(5);
@@ -45,8 +45,7 @@ Task<Done> tell_successor(Job& job, const Config& config, const exchange::Succes
       log::warning("the successor could not be told of a write, and may serve that URL's old content");
       break;
     }
-    for (const TimePoint until = job.loop().now() + Milliseconds(20); !job.expired(until);)
-      co_await job.wait(until);
+    co_await job.sleep_until(job.loop().now() + Milliseconds(20));
   }
   co_return Done{};
 }

@@ -6,10 +6,6 @@ namespace proxy::disk {
 namespace {
 
 constexpr std::uint64_t kPageBytes = 4096;
-// An object that has been hit outlasts those that have not, unless it then lies idle for this long.
-constexpr std::uint64_t kHitBonusMs = std::uint64_t{24} * 3600 * 1000;
-// A copy's rank is this much lower, and so below zero.
-constexpr std::int64_t kCopyPenaltyMs = std::int64_t{1} << 60;
 
 // No memory map, since a failing disk would then be a signal and not an error.
 constexpr const char* kSchema = R"sql(
@@ -50,7 +46,21 @@ END;
 COMMIT;
 )sql";
 
-#define SUMMARIES "SELECT id, key, length, held_bytes, hits, in_file FROM objects "
+// A new index goes this way too. Format 1 ranked a copy below zero, and what had been hit a day later.
+constexpr const char* kToFormat2 = R"sql(
+BEGIN;
+ALTER TABLE objects ADD COLUMN shared_ms INTEGER DEFAULT 0;
+ALTER TABLE objects ADD COLUMN is_striped INTEGER DEFAULT 0;
+ALTER TABLE objects ADD COLUMN has_head INTEGER DEFAULT 1;
+ALTER TABLE extents ADD COLUMN is_copy INTEGER DEFAULT 0;
+UPDATE extents SET is_copy = 1 WHERE id IN (SELECT id FROM objects WHERE rank_ms < 0);
+UPDATE objects SET is_striped = rank_ms < 0, rank_ms = rank_ms + (rank_ms < 0) * (1 << 60) - (hits > 0) * 86400000
+  WHERE rank_ms < 0 OR hits > 0;
+PRAGMA user_version = 1;
+COMMIT;
+)sql";
+
+#define SUMMARIES "SELECT id, key, length, held_bytes, hits, in_file, has_head FROM objects "
 
 std::optional<std::uint64_t> optional_number(const Rows& row, int column) {
   return row.is_null(column) ? std::nullopt : std::optional(row.number(column));
@@ -60,7 +70,7 @@ std::vector<Summary> summaries(Rows&& rows) {
   std::vector<Summary> all;
   while (rows.next()) {
     all.push_back({rows.number(0), rows.bytes(1), optional_number(rows, 2), rows.number(3), rows.number(4),
-                   rows.number(5) != 0});
+                   rows.number(5) != 0, rows.number(6) != 0});
   }
   return all;
 }
@@ -88,7 +98,16 @@ std::uint64_t in_whole_pages(std::uint64_t bytes) {
 Catalog::Catalog(const std::filesystem::path& file, std::function<void(const Summary&)> on_removed)
     : database_(file), on_removed_(std::move(on_removed)) {
   database_.exec(kSchema);
+  if (database_.run("PRAGMA user_version") == 0) database_.exec(kToFormat2);
 }
+
+bool Catalog::has_format_1_stripes() { return database_.run("PRAGMA user_version") == 1; }
+
+std::vector<ObjectId> Catalog::format_1_stripes() {
+  return ids(database_.query("SELECT id FROM objects WHERE instr(key, ?) > 0", Bytes("#stripes")));
+}
+
+void Catalog::note_migrated() { database_.exec("PRAGMA user_version = 2"); }
 
 void Catalog::begin() {
   if (!database_.in_transaction()) database_.run("BEGIN");
@@ -104,11 +123,11 @@ bool Catalog::save(const Record& record, std::int64_t now_ms) {
   const bool is_new = !summary(record.id);
   const std::uint64_t held = record.content ? record.content->size() : 0;
   database_.run(
-      "INSERT INTO objects (id, key, variant, length, in_file, held_bytes, rank_ms) VALUES (?, ?, ?, ?, ?, "
-      "?, ?) "
-      "ON CONFLICT DO UPDATE SET variant = excluded.variant, length = excluded.length",
-      record.id, record.key, record.variant, record.length, !record.content, held,
-      now_ms - (record.is_copy ? kCopyPenaltyMs : 0));
+      "INSERT INTO objects (id, key, variant, length, in_file, held_bytes, rank_ms, is_striped, has_head) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET (key, variant, length, is_striped, has_head) = "
+      "(excluded.key, excluded.variant, excluded.length, excluded.is_striped, excluded.has_head)",
+      record.id, record.key, record.variant, record.length, !record.content, held, now_ms, record.is_striped,
+      record.has_head);
   database_.run("REPLACE INTO contents VALUES (?, ?, ?, ?)", record.id, checksum(record), record.description,
                 record.content);
   const auto replaced =
@@ -126,7 +145,7 @@ void Catalog::add_extent(ObjectId id, const Extent& extent) {
                           "id = ? RETURNING 1",
                           extent.count, in_whole_pages(extent.count), id) != 0;
   if (exists)
-    database_.run("INSERT INTO extents VALUES (?, ?, ?, ?)", id, extent.first, extent.count, extent.checksum);
+    database_.run("INSERT INTO extents VALUES (?, ?, ?, ?, ?)", id, extent.first, extent.count, extent.checksum, extent.is_copy);
 }
 
 void Catalog::remove_extent(ObjectId id, std::uint64_t first) {
@@ -138,10 +157,10 @@ void Catalog::remove_extent(ObjectId id, std::uint64_t first) {
                 count, in_whole_pages(count), id);
 }
 
-void Catalog::add_hits(ObjectId id, std::uint64_t hits, std::int64_t now_ms) {
+void Catalog::add_use(ObjectId id, const Use& use) {
   begin();
-  database_.run("UPDATE objects SET hits = hits + ?, rank_ms = ? - (rank_ms < 0) * ? WHERE id = ?", hits,
-                now_ms + kHitBonusMs, kCopyPenaltyMs, id);
+  if (use.own_ms != 0) database_.run("UPDATE objects SET hits = hits + ?, rank_ms = ? WHERE id = ?", use.hits, use.own_ms, id);
+  if (use.shared_ms != 0) database_.run("UPDATE objects SET shared_ms = ? WHERE id = ?", use.shared_ms, id);
 }
 
 void Catalog::remove(ObjectId id) {
@@ -153,7 +172,7 @@ void Catalog::remove(ObjectId id) {
 }
 
 std::size_t Catalog::evict(std::uint64_t bytes, std::uint64_t limit,
-                           const std::function<bool(ObjectId)>& in_use) {
+                           const std::function<bool(ObjectId)>& in_use, const std::function<void(Record)>& before_shrinking) {
   struct Candidate {
     ObjectId id = 0;
     std::uint64_t rank = UINT64_MAX;
@@ -168,35 +187,25 @@ std::size_t Catalog::evict(std::uint64_t bytes, std::uint64_t limit,
   };
   const std::uint64_t before = totals().bytes;
   std::size_t count = 0;
-  for (; totals().bytes + bytes > before; ++count) {
+  while (totals().bytes + bytes > before) {
     // A tenth of the disk is theirs, so that one huge object cannot flush them.
     const bool spared = database_.run("SELECT small_and_hot_bytes FROM totals") <= limit / 10;
     const Candidate victim =
         std::ranges::min(first_idle(false), spared ? Candidate{} : first_idle(true), {}, &Candidate::rank);
     if (victim.id == 0) break;
     if (!summary(victim.id)) throw DamagedIndex("the index: an object is ranked but missing");
+    const bool is_still_shared =
+        database_.run("SELECT 1 FROM objects WHERE small_and_hot IN (0, 1) AND rank_ms > ? AND rank_ms < "
+                      "(SELECT shared_ms FROM objects WHERE id = ?) LIMIT 1", victim.rank, victim.id) != 0;
+    std::optional<Record> record = is_still_shared ? load(victim.id) : std::nullopt;
+    if (record && std::ranges::none_of(record->extents, &Extent::is_copy)) {
+      begin();
+      database_.run("UPDATE objects SET rank_ms = shared_ms WHERE id = ?", victim.id);
+      continue;
+    }
+    if (record) before_shrinking(std::move(*record));
     remove(victim.id);
-  }
-  return count;
-}
-
-std::size_t Catalog::evict_copies(std::uint64_t bytes, const std::function<bool(ObjectId)>& in_use) {
-  const auto first_idle = [&](bool small_and_hot) -> ObjectId {
-    Rows rows = database_.query(
-        "SELECT id FROM objects WHERE small_and_hot = ? AND rank_ms < 0 ORDER BY rank_ms", small_and_hot);
-    while (rows.next()) {
-      if (!in_use(rows.number(0))) return rows.number(0);
-    }
-    return 0;
-  };
-  const std::uint64_t before = totals().bytes;
-  std::size_t count = 0;
-  for (const bool small_and_hot : {false, true}) {
-    for (ObjectId victim = 0; totals().bytes + bytes > before && (victim = first_idle(small_and_hot)) != 0;
-         ++count) {
-      if (!summary(victim)) throw DamagedIndex("the index: an object is ranked but missing");
-      remove(victim);
-    }
+    ++count;
   }
   return count;
 }
@@ -228,21 +237,20 @@ std::optional<Summary> Catalog::summary(ObjectId id) {
 
 std::optional<Record> Catalog::load(ObjectId id) {
   Rows row = database_.query(
-      "SELECT key, variant, description, length, content, checksum, rank_ms < 0 FROM objects JOIN contents "
-      "USING (id) "
-      "WHERE id = ?",
+      "SELECT key, variant, description, length, content, checksum, is_striped, has_head FROM objects "
+      "JOIN contents USING (id) WHERE id = ?",
       id);
   if (!row.next()) return std::nullopt;
   Record record{id, row.bytes(0), row.bytes(1),      row.bytes(2), optional_number(row, 3),
-                {}, {},           row.number(6) != 0};
+                {}, {},           row.number(6) != 0, row.number(7) != 0};
   if (!row.is_null(4)) record.content = row.bytes(4);
   if (checksum(record) != row.number(5)) return std::nullopt;
   Rows extents =
-      database_.query("SELECT first, count, checksum FROM extents WHERE id = ? ORDER BY first", id);
+      database_.query("SELECT first, count, checksum, is_copy FROM extents WHERE id = ? ORDER BY first", id);
   const std::uint64_t length = record.length.value_or(kObjectBytesMax);
   for (std::uint64_t end = 0; extents.next();) {
     // The rest of what a damaged row could get wrong is caught by the extent's own checksum.
-    const Extent extent{extents.number(0), extents.number(1), extents.number(2)};
+    const Extent extent{extents.number(0), extents.number(1), extents.number(2), extents.number(3) != 0};
     if (extent.first < end || extent.first >= length || extent.count == 0 ||
         extent.count > std::min(length - extent.first, kBlockBytes))
       continue;

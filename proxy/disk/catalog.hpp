@@ -15,6 +15,14 @@ struct Summary {
   std::uint64_t held_bytes = 0;
   std::uint64_t hits = 0;
   bool in_file = false;
+  bool has_head = true;
+};
+
+// What has been done with an object since the index last heard.
+struct Use {
+  std::uint64_t hits = 0;
+  std::int64_t own_ms = 0;  // When this member last read or filled it; 0 if it has not.
+  std::int64_t shared_ms = 0;  // When another last read it.
 };
 
 enum class SortBy : std::uint8_t { Size, Hits, Key };
@@ -39,12 +47,17 @@ class Catalog : Pinned {
   // Does nothing if the object has gone.
   void add_extent(ObjectId id, const Extent& extent);
   void remove_extent(ObjectId id, std::uint64_t first);
-  void add_hits(ObjectId id, std::uint64_t hits, std::int64_t now_ms);
+  void add_use(ObjectId id, const Use& use);
   void remove(ObjectId id);
-  // Removes idle objects until about `bytes` are free, and returns how many that took.
-  std::size_t evict(std::uint64_t bytes, std::uint64_t limit, const std::function<bool(ObjectId)>& in_use);
-  // The same, for copies alone.
-  std::size_t evict_copies(std::uint64_t bytes, const std::function<bool(ObjectId)>& in_use);
+  // Removes the idle objects that were used longest ago, until about `bytes` are free, and returns how many.
+  // `before_shrinking` hears of one whose own stripes are still being read by other members.
+  std::size_t evict(std::uint64_t bytes, std::uint64_t limit, const std::function<bool(ObjectId)>& in_use,
+                    const std::function<void(Record)>& before_shrinking);
+
+  // Format 1's tables are brought up to date on opening. Its stripes are the caller's to migrate.
+  bool has_format_1_stripes();
+  std::vector<ObjectId> format_1_stripes();
+  void note_migrated();
 
   // Newest first.
   std::vector<ObjectId> with_key(Bytes key);

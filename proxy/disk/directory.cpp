@@ -75,7 +75,7 @@ bool Directory::check_format() const {
         "{} has format {}, which is newer than this sdproxy's {}; upgrade, or name another directory",
         path_.string(), *format, kFormat));
   }
-  return true;
+  return *format == kFormat;
 }
 
 void Directory::remove_index() const {

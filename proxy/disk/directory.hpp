@@ -11,7 +11,7 @@ namespace proxy::disk {
 
 class Directory {
  public:
-  static constexpr unsigned kFormat = 1;
+  static constexpr unsigned kFormat = 2;
   static constexpr unsigned kFolders = 256;
 
   explicit Directory(std::filesystem::path path) : path_(std::move(path)) {}
@@ -39,7 +39,7 @@ class Directory {
  private:
   [[nodiscard]] std::filesystem::path folder_path(unsigned folder) const;
   [[nodiscard]] std::filesystem::path format_file() const { return path_ / "sdproxy-format"; }
-  // False if none has been written.
+  // False unless the present one has been written.
   [[nodiscard]] bool check_format() const;
 
   std::filesystem::path path_;

@@ -32,6 +32,7 @@ void Disk::start() {
 
 void Disk::stop() {
   if (!index_thread_.joinable()) return;
+  is_winding_up_ = true;
   readers_->join();
   writers_->join();
   {
@@ -56,6 +57,7 @@ void Disk::open() {
   const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   last_id_ =
       std::max<ObjectId>({last_id_, catalog_->last_id() % (ObjectId{1} << 62), static_cast<ObjectId>(now)});
+  owner_.migrate(*catalog_, directory);
   for (const IndexWork& removal : unsynced_) removal(*catalog_);
   finish_batch();
   learn_keys(0);

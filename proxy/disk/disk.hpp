@@ -23,6 +23,10 @@ class Disk : Pinned {
    public:
     virtual bool is_in_use(ObjectId id) = 0;
     virtual void on_removed(const Summary& object) = 0;
+    // It is about to be removed, though other members still read the extents that are no copies.
+    virtual void before_shrinking(Record record) = 0;
+    // Before anything else is asked of an index.
+    virtual void migrate(Catalog& catalog, const Directory& in) = 0;
     // Its latest changes are lost, so nothing that is known of any file still holds.
     virtual void on_index_closed() = 0;
     // Before anything is evicted, and now and then.
@@ -67,15 +71,15 @@ class Disk : Pinned {
   void on_writer(std::function<void()> work);
 
   // For a writer's thread: evicts so that `bytes` more fit. The space is held for as long as the result is.
-  // A copy evicts only other copies.
-  std::shared_ptr<void> reserve(std::uint64_t bytes, bool for_copy = false);
+  std::shared_ptr<void> reserve(std::uint64_t bytes);
   // On the index's thread. False if they cannot fit.
-  bool make_room(Catalog& catalog, std::uint64_t bytes, bool for_copy = false);
+  bool make_room(Catalog& catalog, std::uint64_t bytes);
   // On the index's thread: a commit that follows shows that the disk can be written.
   void on_saved() { has_saved_ = true; }
   // 0: half of the space that is free or ours.
   void set_limit(std::uint64_t limit);
   [[nodiscard]] bool is_open() const { return open_; }
+  [[nodiscard]] bool is_winding_up() const { return is_winding_up_; }
   [[nodiscard]] bool may_write() const { return open_ && health.may_write(); }
   [[nodiscard]] Usage usage() const { return {used_, limit_, objects_, evictions_}; }
   ObjectId new_id() { return ++last_id_; }
@@ -111,6 +115,7 @@ class Disk : Pinned {
   std::atomic<std::uint64_t> configured_limit_;
   std::optional<std::uint64_t> default_limit_;
   std::atomic<bool> open_{false};
+  std::atomic<bool> is_winding_up_{false};
   std::atomic<ObjectId> last_id_{0};
   std::atomic<std::uint64_t> limit_{0};
   std::atomic<std::uint64_t> room_{0};  // The limit, or less if the file system has no more.

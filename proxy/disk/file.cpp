@@ -73,9 +73,13 @@ void File::write(std::uint64_t offset, Bytes bytes) const {
 
 bool File::check(ObjectId id, const Extent& extent) const {
   thread_local std::vector<char> buffer(kBlockBytes);
-  const ssize_t count = pread(file_.get(), buffer.data(), extent.count, static_cast<off_t>(extent.first));
+  return load(id, extent, buffer.data());
+}
+
+bool File::load(ObjectId id, const Extent& extent, char* into) const {
+  const ssize_t count = pread(file_.get(), into, extent.count, static_cast<off_t>(extent.first));
   if (count < 0) fail("read " + path_);
-  const Bytes bytes(buffer.data(), count);
+  const Bytes bytes(into, count);
   return bytes.size() == extent.count && checksum(id, extent.first, bytes) == extent.checksum;
 }
 

@@ -22,11 +22,13 @@ class File : Pinned {
     bool operator==(const Stamp&) const = default;
   };
 
-  // This and the next four may wait for the disk, and throw a Fault.
+  // This and the next five may wait for the disk, and throw a Fault.
   File(const std::filesystem::path& path, bool make_if_missing);
   void write(std::uint64_t offset, Bytes bytes) const;
   // Whether the extent matches its checksum. It is then in the page cache.
   [[nodiscard]] bool check(ObjectId id, const Extent& extent) const;
+  // The same, and leaves its bytes in `into`.
+  [[nodiscard]] bool load(ObjectId id, const Extent& extent, char* into) const;
   void sync() const;
   [[nodiscard]] Stamp stamp() const;
   // May wait too.

@@ -22,6 +22,7 @@ struct Extent {
   std::uint64_t first = 0;
   std::uint64_t count = 0;
   std::uint64_t checksum = 0;
+  bool is_copy = false;  // It came from the member that owns it.
 };
 
 struct Record {
@@ -32,7 +33,8 @@ struct Record {
   std::optional<std::uint64_t> length;
   std::optional<std::string> content;  // Unset if the body is in a file.
   std::vector<Extent> extents;         // Of that file.
-  bool is_copy = false;                // Another member of the cluster owns it, so it is the first to go.
+  bool is_striped = false;             // Its gaps are filled from the members that own them.
+  bool has_head = true;                // If not, it has only been asked for by members.
 };
 
 // It covers the place too, so bytes that are whole but of another object or offset do not pass.

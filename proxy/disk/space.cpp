@@ -24,7 +24,7 @@ void Disk::measure() {
   objects_ = totals.objects;
 }
 
-bool Disk::make_room(Catalog& catalog, std::uint64_t bytes, bool for_copy) {
+bool Disk::make_room(Catalog& catalog, std::uint64_t bytes) {
   const auto excess = [&] {
     const std::uint64_t wanted = catalog.totals().bytes + reserved_ + bytes;
     return wanted - std::min<std::uint64_t>(wanted, room_);
@@ -33,26 +33,22 @@ bool Disk::make_room(Catalog& catalog, std::uint64_t bytes, bool for_copy) {
   owner_.record_hits(catalog);
   const std::uint64_t slack = std::min(room_ / 100, kSlackBytesMax);
   const auto is_in_use = [this](ObjectId id) { return owner_.is_in_use(id); };
-  evictions_ += catalog.evict_copies(excess() + slack, is_in_use);
-  if (for_copy || excess() == 0) return excess() == 0;
-  // Its readers go on, from the file that they have open and from the other members.
-  evictions_ += catalog.evict_copies(excess() + slack, [](ObjectId) { return false; });
-  if (excess() == 0) return true;
-  evictions_ += catalog.evict(excess() + slack, limit_, is_in_use);
+  const auto shrink = [this](Record record) { owner_.before_shrinking(std::move(record)); };
+  evictions_ += catalog.evict(excess() + slack, limit_, is_in_use, shrink);
   if (excess() == 0) return true;
   if (room_ < limit_)
     health.on_fault(Health::Write, "the file system of " + directory.path().string() + " is full");
   return false;
 }
 
-std::shared_ptr<void> Disk::reserve(std::uint64_t bytes, bool for_copy) {
+std::shared_ptr<void> Disk::reserve(std::uint64_t bytes) {
   bool fits = (reserved_ += bytes) + used_ <= room_;
   // Counted as used until the next measure() knows better.
   std::shared_ptr<void> held(this, [this, bytes](void*) {
     used_ += bytes;
     reserved_ -= bytes;
   });
-  if (!fits) await_index([&](Catalog& catalog) { fits = make_room(catalog, 0, for_copy); });
+  if (!fits) await_index([&](Catalog& catalog) { fits = make_room(catalog, 0); });
   return fits ? held : nullptr;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/exchange/context.hpp"
+#include "proxy/context/context.hpp"
 
 namespace proxy::exchange {
 

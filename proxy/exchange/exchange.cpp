@@ -1,13 +1,11 @@
 #include "proxy/exchange/exchange.hpp"
 
 #include "proxy/exchange/authorize.hpp"
-#include "proxy/exchange/gaps.hpp"
+#include "proxy/lookup/answer.hpp"
 #include "proxy/exchange/intercept.hpp"
-#include "proxy/exchange/look_up.hpp"
-#include "proxy/exchange/member_session.hpp"
+#include "proxy/lookup/look_up.hpp"
 #include "proxy/exchange/read_request.hpp"
 #include "proxy/exchange/send_answer.hpp"
-#include "proxy/exchange/store_reply.hpp"
 #include "proxy/exchange/tunnel.hpp"
 #include "proxy/sites/key.hpp"
 #include "proxy/upstream/connect.hpp"
@@ -20,6 +18,16 @@ constexpr auto kLingerTime = std::chrono::seconds(2);
 constexpr Duration kClientProbePeriod = Milliseconds(500);
 
 Result<> whole_or_cut(bool whole) { return whole ? Result<>{} : Result<>(http::cut_off()); }
+
+// Members begin with TLS, and clients never do.
+bool is_member_calling(Channel& client, const Config& config) {
+  if (client.bytes_in != 0 || config.cluster.members.empty()) return false;
+  const Bytes input = client.peek(1);
+  if (input.empty()) return false;
+  const bool is_tls = input.front() == tls::kFirstByte;
+  client.consume(0);
+  return is_tls;
+}
 
 }  // namespace
 
@@ -82,12 +90,12 @@ Result<> Exchange::admit() {
 
 Result<Door> Exchange::come_through_door() {
   if (client_.interception != nullptr) {
-    const Result<> entered = enter_by_interception(request_, *client_.interception);
+    const Result<> entered = doors::enter_by_interception(request_, *client_.interception);
     if (!entered) return entered.error();
     return Door::Intercepted;
   }
-  if (!is_for_the_mirror(request_, *config_)) return Door::Url;
-  Result<MirrorVisit> visit = enter_by_mirror(request_, *config_);
+  if (!doors::is_for_the_mirror(request_, *config_)) return Door::Url;
+  Result<doors::MirrorVisit> visit = doors::enter_by_mirror(request_, *config_);
   if (!visit) return visit.error();
   reply_.use_mirror(std::move(*visit));
   return Door::Mirror;
@@ -109,7 +117,7 @@ Task<Result<>> Exchange::respond() {
   if (!allowed) co_return allowed;
   if (is_for_us(request_)) co_return whole_or_cut(co_await send_own_answer(context_, reply_));
 
-  bool cached = is_for_the_cache(context_) && !is_logged_in_at_origin();
+  bool cached = lookup::is_for_the_cache(context_) && !is_logged_in_at_origin();
   if (cached && config_->upstream.passes_logins && !request_.url.secure) {
     // Such a parent decides for each client, which a stored reply would not.
     const Route* route = co_await upstream::choose_route(*this, services_.upstream, *config_, caller_);
@@ -118,11 +126,11 @@ Task<Result<>> Exchange::respond() {
   const upstream::Order order{request_,       caller_, trail_.fetch,
                               &request_body_, &reply_, client_.own_connection};
   if (services_.authority && may_intercept(context_)) co_return co_await respond_by_intercepting(order);
-  Task<Result<Answer>> answering =
-      cached ? answer_through_cache(context_, reply_) : answer_past_cache(context_, order);
-  Result<Answer> answer = co_await answering;
+  Task<Result<lookup::Answer>> answering =
+      cached ? lookup::answer_through_cache(context_, reply_) : lookup::answer_past_cache(context_, order);
+  Result<lookup::Answer> answer = co_await answering;
   if (answer && answer->stored.entry && !answer->stored.entry->body->is_settled())
-    answer = co_await secure_answer(context_, std::move(*answer), order);
+    answer = co_await lookup::secure_answer(context_, std::move(*answer), order);
   if (!answer) co_return answer.error();
 
   if (answer->stored.entry) co_return whole_or_cut(co_await send_stored(context_, *answer, reply_));
@@ -141,7 +149,7 @@ Task<Result<>> Exchange::respond_by_intercepting(const upstream::Order& order) {
   if (opened_session_) co_return Result<>{};
   upstream::Order silent = order;
   silent.interim = nullptr;
-  const Result<Answer> answer = co_await answer_past_cache(context_, silent);
+  const Result<lookup::Answer> answer = co_await lookup::answer_past_cache(context_, silent);
   if (!answer || !answer->fetch->is_tunnel()) co_return http::cut_off();
   co_return co_await run_tunnel(context_, *client_.channel, *answer->fetch, reply_, intercepted->read_ahead);
 }
@@ -197,7 +205,7 @@ void Exchange::report(bool whole, bool denied, Bytes failure_kind) {
   std::string protected_by;
   if (!services_.config->log.access.empty()) {
     if (const sites::Site* site = context_.site()) bare_path = sites::BareUrl(*site, request_.url).text();
-    if (sites::is_protected(request_.key()))
+    if (request_.is_protected)
       protected_by = sites::protected_by(context_.site_rules(), request_);
     record.protected_by = protected_by;
     record.end_ms = loop().unix_ms();

@@ -13,7 +13,7 @@ struct Client {
   Address address;
   Transport transport = Transport::Tcp;
   upstream::ConnectionPtr* own_connection = nullptr;  // See upstream::Order.
-  const Interception* interception = nullptr;
+  const doors::Interception* interception = nullptr;
   bool is_another_users = false;
 };
 
@@ -34,10 +34,11 @@ class Exchange : public Job {
   [[nodiscard]] std::uint64_t bytes_received() const {
     return client_.channel->bytes_in - start_.bytes_received;
   }
+  virtual Task<Done> serve_member(const Context& call, Channel& member) = 0;
   // `measured` ends when a tunnel opens.
   virtual void on_replied(const log::Record& record, Duration measured) = 0;
   // The connection goes on inside this session. Comes before on_finished().
-  virtual void on_intercepted(tls::SessionPtr session, Interception interception) = 0;
+  virtual void on_intercepted(tls::SessionPtr session, doors::Interception interception) = 0;
   // The exchange is free again.
   virtual void on_finished(bool keep_alive) = 0;
 

@@ -50,8 +50,8 @@ Task<Result<Intercepted>> intercept(const Context& context, Channel& client, Rep
   co_return http::cut_off();
 }
 
-Interception interception_of(const http::Request& connect) {
-  Interception interception{std::string(connect.url.endpoint), {}};
+doors::Interception interception_of(const http::Request& connect) {
+  doors::Interception interception{std::string(connect.url.endpoint), {}};
   if (connect.has(http::Name::ProxyAuthorization))
     interception.login_field =
         http::join("Proxy-Authorization: ", connect.get(http::Name::ProxyAuthorization), "\r\n");

@@ -13,6 +13,6 @@ struct Intercepted {
 bool may_intercept(const Context& context);
 // Tells the client that its tunnel is open, whatever comes of it.
 Task<Result<Intercepted>> intercept(const Context& context, Channel& client, ReplyWriter& reply);
-Interception interception_of(const http::Request& connect);
+doors::Interception interception_of(const http::Request& connect);
 
 }  // namespace proxy::exchange

@@ -1,6 +1,6 @@
 #include "proxy/exchange/reply_writer.hpp"
 
-#include "proxy/exchange/mirror_reply.hpp"
+#include "proxy/doors/mirror_reply.hpp"
 #include "proxy/http/date.hpp"
 
 namespace proxy::exchange {
@@ -24,9 +24,9 @@ std::string& ReplyWriter::new_head() {
 }
 
 Task<bool> ReplyWriter::send_mirrored(ReplyHead head, BodySource& body) {
-  const auto links = relink_head(head_, head, *mirror_, request_, *config_);
+  const auto links = doors::relink_head(head_, head, *mirror_, request_, *config_);
   if (!links) co_return co_await send_as_it_is(head, body);
-  RelinkedBody relinked(body, *links);
+  doors::RelinkedBody relinked(body, *links);
   co_return co_await send_as_it_is(head, relinked);
 }
 

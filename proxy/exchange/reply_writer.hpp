@@ -1,18 +1,13 @@
 // Everything that goes to a client goes through here: a head and a body source in, a reply out.
 #pragma once
 
-#include "proxy/exchange/context.hpp"
-#include "proxy/exchange/doors.hpp"
+#include "proxy/context/context.hpp"
+#include "proxy/doors/doors.hpp"
+#include "proxy/http/reply_head.hpp"
 
 namespace proxy::exchange {
 
-// A reply's head, but for its framing and what it says of the connection.
-struct ReplyHead {
-  int status = 0;
-  std::optional<std::uint64_t> length;  // Content-Length, which a reply without a body may have too.
-  bool has_body = false;
-  Bytes content_type;  // For the log.
-};
+using http::ReplyHead;
 
 class ReplyWriter final : public upstream::InterimSink, Pinned {
  public:
@@ -27,7 +22,7 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
     return request_body_ != nullptr && !request_.is_connect() && request_body_->done();
   }
 
-  void use_mirror(MirrorVisit visit) { mirror_ = std::make_unique<MirrorVisit>(std::move(visit)); }
+  void use_mirror(doors::MirrorVisit visit) { mirror_ = std::make_unique<doors::MirrorVisit>(std::move(visit)); }
 
   // Emptied, for the status line and fields of the next send() or open_tunnel().
   std::string& new_head();
@@ -67,7 +62,7 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
   Channel* client_ = nullptr;
   const Config* config_ = nullptr;
   BodySource* request_body_ = nullptr;
-  std::unique_ptr<MirrorVisit> mirror_;
+  std::unique_ptr<doors::MirrorVisit> mirror_;
   std::string head_;
   std::string content_type_;
   std::size_t sent_ahead_ = 0;

@@ -1,11 +1,11 @@
 #include "proxy/exchange/send_answer.hpp"
 
-#include "proxy/cache/conditional.hpp"
-#include "proxy/cache/disk_tier.hpp"
-#include "proxy/cache/version.hpp"
-#include "proxy/exchange/digest_check.hpp"
-#include "proxy/exchange/gaps.hpp"
-#include "proxy/exchange/writes.hpp"
+#include "proxy/rfc9111/conditional.hpp"
+#include "proxy/store/disk_tier.hpp"
+#include "proxy/rfc9111/version.hpp"
+#include "proxy/upkeep/digest_check.hpp"
+#include "proxy/lookup/answer.hpp"
+#include "proxy/upkeep/writes.hpp"
 #include "proxy/http/date.hpp"
 #include "proxy/sites/key.hpp"
 
@@ -27,7 +27,7 @@ void append_cache_status(std::string& out, const Context& context, bool newly_st
   if (!context.config->cache.enabled || context.caller.is_relayed()) return;
   http::append(out, "Cache-Status: ", context.config->http.via_name,
                kParameters[static_cast<std::size_t>(context.trail.cache)], newly_stored ? "; stored" : "");
-  if (context.trail.cache != log::CacheResult::Bypass && sites::is_protected(context.request.key()))
+  if (context.trail.cache != log::CacheResult::Bypass && context.request.is_protected)
     http::append(out, "; protected-by=\"", sites::protected_by(context.site_rules(), context.request), "\"");
   out.append("\r\n");
   using enum log::CacheResult;
@@ -45,11 +45,11 @@ void append_not_modified(std::string& out, const http::Response& stored) {
   }
 }
 
-void append_partial(std::string& out, const http::Response& stored, const cache::Slice& slice,
+void append_partial(std::string& out, const http::Response& stored, const rfc9111::Slice& slice,
                     std::uint64_t length) {
   out.append("HTTP/1.1 206 Partial Content\r\n");
   for (const http::Field& field : stored.fields) {
-    if (!field.hop_by_hop && !cache::describes_content(field)) http::append_field(out, field);
+    if (!field.hop_by_hop && !rfc9111::describes_content(field)) http::append_field(out, field);
   }
   http::append(out, "Content-Range: bytes ", slice.first, "-", slice.first + slice.count - 1, "/", length,
                "\r\n");
@@ -68,16 +68,16 @@ bool offers_connection_login(const http::Response& response) {
 Task<bool> purge(const Context& context, ReplyWriter& reply) {
   bool done = true;
   bool found = false;
-  const std::vector<std::string> keys = sites::keys_to_purge(context.site(), context.request.url);
+  const std::vector<std::string> keys = sites::keys_of(context.site(), context.request.url);
   for (const std::string& key : keys) {
-    const cache::Store::Purged purged = context.services.cache.invalidate(key);
+    const store::Store::Purged purged = context.services.cache.invalidate(key);
     bool confirmed = !purged.on_disk;
     if (!confirmed && done && context.services.cache.disk()->disk.is_open())
       confirmed = co_await purged.on_disk->wait(context.job);
     done &= confirmed;
     found |= purged.found || (confirmed && purged.on_disk && purged.on_disk->found);
   }
-  co_await end_copies(context, context.request.url, Change::Purge);
+  co_await upkeep::end_copies(context, context.request.url, upkeep::Change::Purge);
   Task<bool> page = !done   ? reply.send_page(202, "the disk has yet to confirm the purge\n")
                     : found ? reply.send_page(200, "purged\n")
                             : reply.send_page(404, "not in the cache\n");
@@ -101,22 +101,22 @@ Task<bool> send_own_answer(const Context& context, ReplyWriter& reply) {
   return purge(context, reply);
 }
 
-Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& reply) {
+Task<bool> send_stored(const Context& context, lookup::Answer& answer, ReplyWriter& reply) {
   const http::Request& request = context.request;
-  const cache::Entry& entry = answer.head();
-  cache::Body& stored_body = *answer.stored.entry->body;
+  const store::Entry& entry = answer.head();
+  store::Body& stored_body = *answer.stored.entry->body;
   const http::Response& stored = entry.response;
   ReplyHead head{
       .status = stored.status, .length = stored_body.length(), .content_type = stored.get(Name::ContentType)};
-  const cache::Slice slice = slice_to_send(request, answer);
+  const rfc9111::Slice slice = lookup::slice_to_send(request, answer);
   std::string& out = reply.new_head();
-  if (request.method != "POST" && cache::is_not_modified(request, stored)) {
+  if (request.method != "POST" && rfc9111::is_not_modified(request, stored)) {
     head.status = 304;
     append_not_modified(out, stored);
-  } else if (slice.kind == cache::Slice::Unsatisfiable) {
+  } else if (slice.kind == rfc9111::Slice::Unsatisfiable) {
     Task<bool> page = reply.send_page(416, {}, http::join("Content-Range: bytes */", *head.length, "\r\n"));
     co_return co_await page;
-  } else if (slice.kind == cache::Slice::Part) {
+  } else if (slice.kind == rfc9111::Slice::Part) {
     head.status = 206;
     append_partial(out, stored, slice, *head.length);
     head.length = slice.count;
@@ -135,14 +135,12 @@ Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& repl
       head.has_body && head.status != 206 && request.minor_version >= 1 && !stored_body.trailers().empty();
   if (never_has_body || needs_chunks) head.length.reset();
   const std::uint64_t first = head.status == 206 ? slice.first : 0;
-  const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : cache::kNoEnd;
-  GapFetcher gaps(context, answer.stored.entry, std::move(answer.download));
+  const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : store::kNoEnd;
   // The origin may have granted only this range.
-  const bool may_read_all = head.status != 206 || !sites::is_protected(request.key());
-  cache::StoredBody body(context.job, stored_body, answer.stored.cursor, {first, end, may_read_all}, gaps,
-                         context.services.served);
-  const bool whole = co_await reply.send(head, body);
-  check_digest(context, answer.stored.entry);
+  const bool may_read_all = head.status != 206 || !request.is_protected;
+  fill::Reader reader(context, answer.stored, {first, end, may_read_all}, fill::Reader::For::Client, std::move(answer.fill));
+  const bool whole = co_await reply.send(head, reader.body);
+  upkeep::check_digest(context, answer.stored.entry);
   co_return whole;
 }
 

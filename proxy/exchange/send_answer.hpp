@@ -3,13 +3,14 @@
 #pragma once
 
 #include "proxy/exchange/reply_writer.hpp"
+#include "proxy/lookup/answer.hpp"
 
 namespace proxy::exchange {
 
 // PURGE, and a request that may go no further.
 bool is_for_us(const http::Request& request);
 Task<bool> send_own_answer(const Context& context, ReplyWriter& reply);
-Task<bool> send_stored(const Context& context, Answer& answer, ReplyWriter& reply);
+Task<bool> send_stored(const Context& context, lookup::Answer& answer, ReplyWriter& reply);
 Task<bool> send_forwarded(const Context& context, upstream::Fetch& fetch, ReplyWriter& reply);
 
 // The status line and end-to-end fields of the origin's reply, with our Date and Via.

@@ -28,6 +28,7 @@ void Request::clear() {
   method = target = url.origin = url.host = url.dns_name = url.endpoint = url.path = url.authority = {};
   url.key.clear();
   stored_as.clear();
+  is_protected = false;
   is_immutable = overrides_no_store = follows_redirect = false;
   forwarded_for.clear();
 }
@@ -134,6 +135,7 @@ void Request::copy_from(const Request& other) {
   parse();
   parse_url();
   stored_as = other.stored_as;
+  is_protected = other.is_protected;
   is_immutable = other.is_immutable;
   overrides_no_store = other.overrides_no_store;
   follows_redirect = other.follows_redirect;

@@ -55,6 +55,7 @@ class Request : public Head {
   Url url;
   std::string stored_as;      // Set for HTTPS and listed hosts, whose URLs may hold credentials.
   std::string forwarded_for;  // If not empty, it goes upstream in place of the client's own.
+  bool is_protected = false;  // It may have a credential, so its key is one that no public request has.
   // What its site says of its path.
   bool is_immutable = false;
   bool overrides_no_store = false;

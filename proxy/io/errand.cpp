@@ -5,39 +5,39 @@
 namespace proxy {
 namespace {
 
-struct ErrandState {
-  bool has_ended = false;
+class ErrandRunner final : public Errand {
+ public:
+  ErrandRunner(Loop& loop, Work work) : Errand(loop), work_(std::move(work)) {}
+  ~ErrandRunner() override { cancel(); }
+  void run(JobList& jobs) { launch(jobs, work_(*this)); }
+
+ private:
+  Work work_;
+};
+
+struct Errands {
+  std::size_t running = 0;
   Notifier on_end;
 };
 
-class ErrandRunner final : public Job {
- public:
-  ErrandRunner(Loop& loop, std::function<Task<Done>(Job&)> work, std::shared_ptr<ErrandState> state)
-      : Job(loop), work_(std::move(work)), state_(std::move(state)) {}
-  ~ErrandRunner() override {
-    cancel();
-    state_->has_ended = true;
-    state_->on_end.notify();
-  }
-  void launch(JobList& jobs) {
-    jobs.push_back(*this);
-    start(work_(*this));
-  }
-
- private:
-  void on_done() override { delete this; }
-
-  std::function<Task<Done>(Job&)> work_;
-  std::shared_ptr<ErrandState> state_;
-};
+Task<Done> run_counted(Job& job, const Work& work, Errands& errands) {
+  co_await work(job);
+  --errands.running;
+  errands.on_end.notify();
+  co_return Done{};
+}
 
 }  // namespace
 
-Task<Done> see_through(Job& waiting, JobList& jobs, std::function<Task<Done>(Job&)> work) {
-  const auto state = std::make_shared<ErrandState>();
-  (new ErrandRunner(waiting.loop(), std::move(work), state))->launch(jobs);
-  Waiter waiter(waiting, state->on_end);
-  while (!waiter.holds([&state] { return state->has_ended; })) co_await waiting.wait(kNever);
+void start_errand(Loop& loop, JobList& jobs, Work work) { (new ErrandRunner(loop, std::move(work)))->run(jobs); }
+
+Task<Done> see_through(Job& waiting, JobList& jobs, Work work, std::size_t count) {
+  const auto errands = std::make_shared<Errands>();
+  errands->running = count;
+  const Work counted = [work = std::move(work), errands](Job& job) { return run_counted(job, work, *errands); };
+  for (; count > 0; --count) start_errand(waiting.loop(), jobs, counted);
+  Waiter waiter(waiting, errands->on_end);
+  while (!waiter.holds([&errands] { return errands->running == 0; })) co_await waiting.wait(kNever);
   co_return Done{};
 }
 

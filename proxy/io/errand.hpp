@@ -1,3 +1,4 @@
+// Jobs that belong to no client.
 #pragma once
 
 #include <functional>
@@ -6,7 +7,26 @@
 
 namespace proxy {
 
-// Waits for `work`, which runs on a job of its own, and so goes on even if the one that waits is ended.
-Task<Done> see_through(Job& waiting, JobList& jobs, std::function<Task<Done>(Job&)> work);
+// It owns itself.
+class Errand : public Job {
+ protected:
+  using Job::Job;
+
+  // May destroy it.
+  void launch(JobList& jobs, Task<Done> task) {
+    jobs.push_back(*this);
+    wake();  // So that is_wanted() begins to watch.
+    start(std::move(task));
+  }
+
+ private:
+  void on_done() final { delete this; }
+};
+
+using Work = std::function<Task<Done>(Job&)>;
+
+void start_errand(Loop& loop, JobList& jobs, Work work);
+// Waits for `count` errands, which go on even if the job that waits is ended.
+Task<Done> see_through(Job& waiting, JobList& jobs, Work work, std::size_t count = 1);
 
 }  // namespace proxy

@@ -30,6 +30,11 @@ class Job : public Actor {
   // Never write a conditional operator under co_await instead: GCC 12 evaluates both of its arms.
   Wait wait_unless(bool can_go_on, TimePoint deadline) { return can_go_on ? yield() : wait(deadline); }
 
+  Task<Done> sleep_until(TimePoint deadline) {
+    while (!expired(deadline)) co_await wait(deadline);
+    co_return Done{};
+  }
+
   [[nodiscard]] bool expired(TimePoint deadline) const { return loop().now() >= deadline; }
 
   sdp::ListHook job_hook;

@@ -6,15 +6,15 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "proxy/cache/conditional.hpp"
-#include "proxy/cache/entry.hpp"
+#include "proxy/rfc9111/conditional.hpp"
+#include "proxy/store/entry.hpp"
 
 namespace proxy::permission {
 
 struct Grant {
-  cache::EntryPtr head;                   // The origin's, to this request.
-  std::weak_ptr<const cache::Body> body;  // What it opens,
-  cache::Slice slice;                     // and how much of that.
+  store::EntryPtr head;                   // The origin's, to this request.
+  std::weak_ptr<const store::Body> body;  // What it opens,
+  rfc9111::Slice slice;                     // and how much of that.
   TimePoint asked_at;
   TimePoint until;  // For requests that come later than the question.
 };

@@ -1,7 +1,7 @@
 #include "proxy/permission/permission.hpp"
 
-#include "proxy/cache/directives.hpp"
-#include "proxy/cache/version.hpp"
+#include "proxy/rfc9111/directives.hpp"
+#include "proxy/rfc9111/version.hpp"
 #include "proxy/http/digest.hpp"
 #include "proxy/sites/key.hpp"
 
@@ -33,7 +33,7 @@ bool is_checked_by_head(const sites::Site& site, const http::Request& request) {
 }
 
 bool describes(const http::Response& reply_to_head, const Version& version) {
-  return reply_to_head.status == 200 && cache::strong_validator(reply_to_head) == version.validator &&
+  return reply_to_head.status == 200 && rfc9111::strong_validator(reply_to_head) == version.validator &&
          reply_to_head.declared_length == version.length &&
          reply_to_head.combined("content-encoding") == version.head.combined("content-encoding");
 }
@@ -43,7 +43,7 @@ bool describes(const http::Response& reply_to_head, const Version& version) {
 std::optional<Probe> probe_for(const sites::Site& site, const http::Request& request,
                                const Version& version) {
   if (!version.length || version.validator.empty() || must_go_as_it_is(site, request)) return std::nullopt;
-  Probe probe{.slice = cache::select_range(request, version.head, *version.length)};
+  Probe probe{.slice = rfc9111::select_range(request, version.head, *version.length)};
   if (probe.slice.count == 0) return std::nullopt;
   // A refusal of a HEAD lacks the body that the client is due.
   probe.by_head = is_checked_by_head(site, request);
@@ -80,43 +80,43 @@ Verdict judge(const Probe& probe, std::uint64_t position, const http::Response& 
   if (probe.by_head) return describes(reply, version) ? Verdict::Yes : Verdict::Unsettled;
   if (!is_of_version(reply, version)) return Verdict::Unsettled;
   if (reply.status == 200) return Verdict::YesToAll;
-  const cache::Part part = cache::part_of(reply).value_or(cache::Part{});
+  const rfc9111::Part part = rfc9111::part_of(reply).value_or(rfc9111::Part{});
   return part.first == position && part.end == position + 1 ? Verdict::Yes : Verdict::Unsettled;
 }
 
-std::optional<cache::Slice> slice_for_a_304(const sites::Site& site, const http::Request& request,
+std::optional<rfc9111::Slice> slice_for_a_304(const sites::Site& site, const http::Request& request,
                                             const Version& version) {
   // A 304 does not tell what the origin made of If-Range, or of a range that we cannot read.
   if (!site.checks_credentials_first || !version.length || !version.validator.starts_with('"') ||
       request.present.overlaps({Name::IfNoneMatch, Name::IfModifiedSince, Name::IfRange}) ||
       has_foreign_range(request))
     return std::nullopt;
-  const cache::Slice slice = cache::select_range(request, version.head, *version.length);
-  return !request.has(Name::Range) || slice.kind == cache::Slice::Part ? std::optional(slice) : std::nullopt;
+  const rfc9111::Slice slice = rfc9111::select_range(request, version.head, *version.length);
+  return !request.has(Name::Range) || slice.kind == rfc9111::Slice::Part ? std::optional(slice) : std::nullopt;
 }
 
 bool confirms(const http::Response& reply, const Version& version) {
   return reply.status == 304 && !version.validator.empty() && reply.get(Name::ETag) == version.validator;
 }
 
-cache::Slice slice_given(const http::Request& request, const http::Response& reply) {
-  const cache::Part part = cache::part_of(reply).value_or(cache::Part{});
-  if (reply.status == 206) return {cache::Slice::Part, part.first, part.end.value_or(0) - part.first};
-  return part.length ? cache::select_range(request, reply, *part.length) : cache::Slice{};
+rfc9111::Slice slice_given(const http::Request& request, const http::Response& reply) {
+  const rfc9111::Part part = rfc9111::part_of(reply).value_or(rfc9111::Part{});
+  if (reply.status == 206) return {rfc9111::Slice::Part, part.first, part.end.value_or(0) - part.first};
+  return part.length ? rfc9111::select_range(request, reply, *part.length) : rfc9111::Slice{};
 }
 
 bool is_of_version(const http::Response& reply, const Version& version) {
-  return version.length && cache::part_of(reply).value_or(cache::Part{}).length &&
-         cache::is_same_version(reply, version.head, version.validator, version.length);
+  return version.length && rfc9111::part_of(reply).value_or(rfc9111::Part{}).length &&
+         rfc9111::is_same_version(reply, rfc9111::coding_of(version.head), version.validator, version.length);
 }
 
 bool may_keep(const sites::Site& site, const http::Request& request, const http::Response& reply) {
   constexpr std::size_t kVaryBytesMax = 1024;
   if (!request.is_get() || (reply.status != 200 && reply.status != 206) ||
-      cache::strong_validator(reply).empty() || !cache::part_of(reply) ||
+      rfc9111::strong_validator(reply).empty() || !rfc9111::part_of(reply) ||
       reply.framing.kind == http::Framing::UntilClose)
     return false;
-  const cache::Directives directives = cache::Directives::of(reply);
+  const rfc9111::Directives directives = rfc9111::Directives::of(reply);
   const Varies varies(site, reply);
   if (directives.forbids_storing(request) || reply.has_member(Name::Vary, "*") ||
       varies.others.size() > kVaryBytesMax)

@@ -2,7 +2,7 @@
 // own request: these functions say what to ask it and what its answer proves. They do no I/O.
 #pragma once
 
-#include "proxy/cache/conditional.hpp"
+#include "proxy/rfc9111/conditional.hpp"
 #include "proxy/permission/signed_range.hpp"
 
 namespace proxy::permission {
@@ -19,7 +19,7 @@ struct Probe {
   std::vector<std::uint64_t> positions;  // Single bytes, each of which it must give.
   bool by_head = false;                  // Or else this.
   bool refusal_stands = false;           // A refusal of the probe is one of the request.
-  cache::Slice slice;                    // What the client may be sent if all goes well.
+  rfc9111::Slice slice;                    // What the client may be sent if all goes well.
 };
 
 // Unset if the request must go as it is.
@@ -40,12 +40,12 @@ Verdict judge(const Probe& probe, std::uint64_t position, const http::Response& 
               const Version& version);
 
 // If a request that goes as it is may be made conditional: what a 304 then lets the client be sent.
-std::optional<cache::Slice> slice_for_a_304(const sites::Site& site, const http::Request& request,
+std::optional<rfc9111::Slice> slice_for_a_304(const sites::Site& site, const http::Request& request,
                                             const Version& version);
 bool confirms(const http::Response& reply, const Version& version);
 
 // What a client may be sent for a reply to its request as it is. That is never more than the reply holds.
-cache::Slice slice_given(const http::Request& request, const http::Response& reply);
+rfc9111::Slice slice_given(const http::Request& request, const http::Response& reply);
 bool is_of_version(const http::Response& reply, const Version& version);
 
 // Whether the reply's body may be kept for others whom the origin gives the same version.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/exchange/doors.hpp"
+#include "proxy/doors/doors.hpp"
 #include "proxy/upstream/pool.hpp"
 
 namespace proxy {
@@ -30,7 +30,7 @@ class Connection final : public Actor {
   std::uint64_t requests = 0;
   WorkerExchange* exchange = nullptr;
   upstream::ConnectionPtr own_upstream;  // One that an origin has logged in as this client's.
-  std::unique_ptr<const proxy::exchange::Interception> interception;
+  std::unique_ptr<const doors::Interception> interception;
   sdp::ListHook worker_hook;
   Transport transport;
   bool is_another_users = false;  // Known only under access.own_user_only.

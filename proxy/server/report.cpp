@@ -1,6 +1,6 @@
 #include "proxy/server/report.hpp"
 
-#include "proxy/cache/disk_tier.hpp"
+#include "proxy/store/disk_tier.hpp"
 #include "proxy/server/worker.hpp"
 #include "proxy/server/worker_exchange.hpp"
 
@@ -71,8 +71,8 @@ void add_counters(Worker& worker, Scrape& scrape) {
   for (std::size_t result = 0; result < totals.cache_results.size(); ++result) {
     scrape.add(kCacheRequests, {log::kCacheResultNames[result]}, totals.cache_results[result]);
   }
-  for (std::size_t door = 0; door < exchange::kDoorNames.size(); ++door)
-    scrape.add(kHttpsRequests, {exchange::kDoorNames.at(door)}, worker.services.https_requests.at(door));
+  for (std::size_t door = 0; door < kDoorNames.size(); ++door)
+    scrape.add(kHttpsRequests, {kDoorNames.at(door)}, worker.services.https_requests.at(door));
   add_handshakes("client", worker.services.client_handshakes, scrape);
   scrape.add(kCacheWaiters, {}, worker.services.cache_waiters);
   scrape.add(kCacheServed, {"memory"}, worker.services.served.from_memory);
@@ -92,7 +92,7 @@ void add_counters(Worker& worker, Scrape& scrape) {
   add_engine(worker.loop().engine(), scrape);
 }
 
-void add_cache(cache::Store& store, Scrape& scrape) {
+void add_cache(store::Store& store, Scrape& scrape) {
   const auto memory = store.usage();
   scrape.add(kCacheMemory, {}, memory.bytes);
   scrape.add(kCacheUrls, {}, memory.urls);

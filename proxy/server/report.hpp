@@ -14,7 +14,7 @@ class Membership;
 
 class Connection;
 class Worker;
-namespace cache {
+namespace store {
 class Store;
 }
 
@@ -24,7 +24,7 @@ using admin::ConnectionRow;
 void add_counters(Worker& worker, metrics::Scrape& scrape);
 ConnectionRow row_of(const Connection& connection, bool with_activity);
 
-void add_cache(cache::Store& store, metrics::Scrape& scrape);
+void add_cache(store::Store& store, metrics::Scrape& scrape);
 void add_cluster(cluster::Membership& membership, metrics::Scrape& scrape);
 
 // Adds the gauges and histograms over all connections, and a series for each of the heaviest.

@@ -6,7 +6,7 @@
 #include <boost/asio/signal_set.hpp>
 #include <latch>
 
-#include "proxy/cache/disk_tier.hpp"
+#include "proxy/store/disk_tier.hpp"
 #include "proxy/cluster/discovery.hpp"
 #include "proxy/control/line_socket.hpp"
 #include "proxy/control/successor.hpp"
@@ -69,7 +69,7 @@ Server::~Server() {
   shared_.hasher.stop();
   // All before any is destroyed, because ending a fetch signals the workers that wait for it.
   for (const auto& worker : workers_) worker->close_all();
-  if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.stop();
+  if (store::DiskTier* tier = shared_.cache.disk()) tier->disk.stop();
 }
 
 // The cache's limit is on bytes in use, and the allocator would keep much of what evictions free.
@@ -90,7 +90,7 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   for (const std::string& flaw : config->flaws) log::warning(flaw);
   shared_.budget.set_limit(config->sdp.memory_bytes_max);
   shared_.cache.set_limit(config->cache.memory_limit());
-  if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.set_limit(config->cache.disk_bytes_max);
+  if (store::DiskTier* tier = shared_.cache.disk()) tier->disk.set_limit(config->cache.disk_bytes_max);
   // Held until the workers have let go, so that none of them has to free its lists.
   const auto old = std::exchange(config_, config);
   on_each_worker([this](Worker& worker) { worker.reconfigure(config_, tls_files_); });

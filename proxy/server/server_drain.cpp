@@ -1,5 +1,5 @@
 // The part of Server that winds down, for a signal or for a successor.
-#include "proxy/cache/disk_tier.hpp"
+#include "proxy/store/disk_tier.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/server.hpp"
 #include "proxy/server/supervisor.hpp"
@@ -47,7 +47,7 @@ Bequest Server::bequest() {
 
 void Server::release_disk() {
   shared_.succession.has_begun = true;
-  if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.release();
+  if (store::DiskTier* tier = shared_.cache.disk()) tier->disk.release();
 }
 
 void Server::release_verbs() {
@@ -56,7 +56,7 @@ void Server::release_verbs() {
 
 void Server::reclaim() {
   shared_.succession.has_begun = false;
-  if (cache::DiskTier* tier = shared_.cache.disk()) tier->disk.reclaim();
+  if (store::DiskTier* tier = shared_.cache.disk()) tier->disk.reclaim();
   if (listeners_) run_on(listening_loop_, [this] { listeners_->resume_verbs(); });
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "proxy/access/passwords.hpp"
-#include "proxy/cache/hasher.hpp"
-#include "proxy/cache/store.hpp"
+#include "proxy/store/hasher.hpp"
+#include "proxy/store/store.hpp"
 #include "proxy/cluster/roster.hpp"
-#include "proxy/exchange/succession.hpp"
+#include "proxy/context/succession.hpp"
+#include "proxy/context/uplink.hpp"
 #include "proxy/log/access_log.hpp"
 #include "proxy/permission/grants.hpp"
 #include "proxy/server/admission.hpp"
@@ -19,11 +20,12 @@ struct Shared {
   tls::Handshaker handshaker;
   sdp::Budget budget;
   Admission admission{budget};
-  cache::Store cache;
-  cache::Hasher hasher;
+  store::Store cache;
+  store::Hasher hasher;
   permission::Grants grants;
   cluster::Membership membership;
-  exchange::Succession succession;
+  Succession succession;
+  Uplink uplink;
   access::PasswordChecker passwords;
   log::AccessLog access_log;
   log::Throttle out_of_descriptors;

@@ -34,7 +34,7 @@ Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, cons
       upstream(loop_, jobs, config_, common.out_of_descriptors, common.handshaker),
       peers(upstream, common.membership),
       services{loop_,         jobs,   config_,  common.cache, common.hasher,
-               common.grants, logins, upstream, peers,        common.succession},
+               common.grants, logins, upstream, peers,        common.succession, common.uplink},
       last_id_(index) {
   reconfigure(config, tls_files);
 }

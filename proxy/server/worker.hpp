@@ -2,7 +2,7 @@
 // its worker. Other threads reach one only through loop().post().
 #pragma once
 
-#include "proxy/exchange/context.hpp"
+#include "proxy/context/context.hpp"
 #include "proxy/server/connection.hpp"
 #include "proxy/server/counters.hpp"
 #include "proxy/server/shared.hpp"
@@ -52,7 +52,7 @@ class Worker final : public sdp::Acceptor, Pinned {
   access::Logins logins;
   upstream::Services upstream;
   cluster::Peers peers;
-  exchange::Services services;
+  Services services;
   sdp::List<Connection, &Connection::worker_hook> connections;
   // During a census, those that it has yet to come to. No reload or drain can begin meanwhile.
   decltype(connections) unvisited;

@@ -1,5 +1,6 @@
 #include "proxy/server/worker_exchange.hpp"
 
+#include "proxy/member/session.hpp"
 #include "proxy/server/worker.hpp"
 
 namespace proxy {
@@ -12,6 +13,8 @@ void WorkerExchange::serve(Connection& connection) {
   Exchange::serve({&connection.channel(), connection.peer, connection.transport, &connection.own_upstream,
                    connection.interception.get(), connection.is_another_users});
 }
+
+Task<Done> WorkerExchange::serve_member(const Context& call, Channel& channel) { return member::serve(call, channel); }
 
 void WorkerExchange::count_bytes() {
   auto& totals = worker_.counters.transports[index_of(connection_->transport)];
@@ -26,8 +29,8 @@ void WorkerExchange::on_replied(const log::Record& record, Duration measured) {
   worker_.record(record, measured);
 }
 
-void WorkerExchange::on_intercepted(tls::SessionPtr session, exchange::Interception interception) {
-  connection_->interception = std::make_unique<exchange::Interception>(std::move(interception));
+void WorkerExchange::on_intercepted(tls::SessionPtr session, doors::Interception interception) {
+  connection_->interception = std::make_unique<doors::Interception>(std::move(interception));
   connection_->start_tls(std::move(session));
 }
 

@@ -18,8 +18,9 @@ class WorkerExchange final : public exchange::Exchange {
   void count_bytes();
 
  private:
+  Task<Done> serve_member(const Context& call, Channel& channel) override;
   void on_replied(const log::Record& record, Duration measured) override;
-  void on_intercepted(tls::SessionPtr session, exchange::Interception interception) override;
+  void on_intercepted(tls::SessionPtr session, doors::Interception interception) override;
   void on_finished(bool keep_alive) override;
 
   Worker& worker_;

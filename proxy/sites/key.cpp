@@ -90,7 +90,8 @@ void choose_key(const Site* listed, http::Request& request) {
   request.stored_as = public_key(url, bare);
   // An empty query is not the same as none, and the origin may answer it otherwise.
   if (bare.query.empty() && !bare.has_signature && url.path.ends_with('?')) request.stored_as += '?';
-  if (!protected_by(site, request).empty()) request.stored_as += kProtectedMark;
+  request.is_protected = !protected_by(site, request).empty();
+  if (request.is_protected) request.stored_as += kProtectedMark;
   request.is_immutable = site.immutable_paths.matches(bare.path) || site.sha256_paths.matches(bare.path);
   request.follows_redirect = site.follows_own_redirects && request.is_immutable && request.is_get();
   request.overrides_no_store = site.storable_paths.matches(bare.path);
@@ -105,17 +106,6 @@ std::vector<std::string> keys_of(const Site* site, const http::Url& url) {
   if (site == nullptr && !url.secure) return keys;
   if (std::string key = public_key_of(site, url); key != url.key) keys.push_back(std::move(key));
   for (std::size_t index = keys.size(); index-- > 0;) keys.push_back(http::join(keys[index], kProtectedMark));
-  return keys;
-}
-
-std::string stripes_key(Bytes key) {
-  const std::size_t mark = key.size() - (is_protected(key) ? kProtectedMark.size() : 0);
-  return http::join(key.substr(0, mark), kStripesMark, key.substr(mark));
-}
-
-std::vector<std::string> keys_to_purge(const Site* site, const http::Url& url) {
-  std::vector<std::string> keys = keys_of(site, url);
-  for (std::size_t index = keys.size(); index-- > 0;) keys.push_back(stripes_key(keys[index]));
   return keys;
 }
 

@@ -12,13 +12,6 @@ namespace proxy::sites {
 
 inline constexpr Bytes kProtectedMark = "#protected";
 
-inline bool is_protected(Bytes key) { return key.ends_with(kProtectedMark); }
-
-// The stripes that this member owns are an object apart, which only members can ask for.
-inline constexpr Bytes kStripesMark = "#stripes";
-std::string stripes_key(Bytes key);
-inline bool is_stripes_key(Bytes key) { return key.find(kStripesMark) != Bytes::npos; }
-
 // A URL's path and query, less the credentials that its site puts there.
 struct BareUrl {
   BareUrl(const Site& site, const http::Url& url);
@@ -47,7 +40,5 @@ void choose_key(const Site* listed, http::Request& request);
 std::string public_key_of(const Site* site, const http::Url& url);
 // All that this URL may be stored under.
 std::vector<std::string> keys_of(const Site* site, const http::Url& url);
-// With its stripes. Those are of one named version, so only a purge has cause to remove them.
-std::vector<std::string> keys_to_purge(const Site* site, const http::Url& url);
 
 }  // namespace proxy::sites

@@ -1,10 +1,10 @@
 // The request and response paths. What we accept and write again must parse to the same fields.
 #include <fuzzer/FuzzedDataProvider.h>
 
-#include "proxy/cache/conditional.hpp"
-#include "proxy/cache/entry.hpp"
-#include "proxy/cache/version.hpp"
 #include "proxy/http/chunked.hpp"
+#include "proxy/rfc9111/conditional.hpp"
+#include "proxy/rfc9111/stored_head.hpp"
+#include "proxy/rfc9111/version.hpp"
 #include "sdp/base/invariant.hpp"
 
 namespace {
@@ -37,16 +37,16 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   input.remove_prefix(response.gather(input));
   if (!response.complete() || response.parse(request.is_head())) return 0;
   check_rewritten(response);
-  if (const auto part = cache::part_of(response); part && response.status == 206)
+  if (const auto part = rfc9111::part_of(response); part && response.status == 206)
     SDP_INVARIANT(part->first < part->end && part->end <= part->length);
-  const auto asked = cache::Directives::of(request);
-  if (cache::is_storable(request, asked, response)) {
-    const cache::Entry entry(request, response, {1'700'000'000'000, 1'700'000'000'000}, "fuzz");
-    SDP_INVARIANT(entry.matches(request));
-    SDP_INVARIANT(cache::Entry(entry.saved()).matches(request));
+  const auto asked = rfc9111::Directives::of(request);
+  if (rfc9111::is_storable(request, asked, response)) {
+    const rfc9111::StoredHead entry(request, response, {1'700'000'000'000, 1'700'000'000'000}, "fuzz");
+    SDP_INVARIANT(entry.variant.matches(request));
+    SDP_INVARIANT(rfc9111::StoredHead(entry.saved()).variant.matches(request));
     static_cast<void>(entry.use_for(asked, 1'700'000'009'000));
-    cache::is_not_modified(request, entry.response);
-    const cache::Slice slice = cache::select_range(request, entry.response, 100);
+    rfc9111::is_not_modified(request, entry.response);
+    const rfc9111::Slice slice = rfc9111::select_range(request, entry.response, 100);
     SDP_INVARIANT(slice.first + slice.count <= 100);
   }
   for (http::ChunkDecoder decoder; !input.empty() && !decoder.done() && decoder.problem() == nullptr;)

@@ -1,6 +1,6 @@
 // A request through the mirror or an interception, its key and credentials, and the links in a page.
-#include "proxy/cache/version.hpp"
-#include "proxy/exchange/doors.hpp"
+#include "proxy/rfc9111/version.hpp"
+#include "proxy/doors/doors.hpp"
 #include "proxy/permission/expiry.hpp"
 #include "proxy/permission/permission.hpp"
 #include "proxy/sites/key.hpp"
@@ -24,7 +24,7 @@ const Config& config_with_a_site() {
 }
 
 void check_links(Bytes page) {
-  const sites::Links links{exchange::mirror_list(config_with_a_site()), "proxy", "a.test"};
+  const sites::Links links{doors::mirror_list(config_with_a_site()), "proxy", "a.test"};
   std::string whole;
   std::string in_parts;
   SDP_INVARIANT(links.rewrite(page, true, whole) == page.size());
@@ -44,9 +44,9 @@ void check_permission(const sites::Site& site, const http::Request& request, Byt
   http::Response kept;
   kept.gather(permission::head_to_keep(site, reply));
   SDP_INVARIANT(!kept.parse(true) && !kept.has(http::Name::SetCookie));
-  const permission::Version version{kept, cache::strong_validator(reply), 100};
-  const cache::Slice given = permission::slice_given(request, reply);
-  SDP_INVARIANT(reply.status != 206 || given.first + given.count == cache::part_of(reply)->end);
+  const permission::Version version{kept, rfc9111::strong_validator(reply), 100};
+  const rfc9111::Slice given = permission::slice_given(request, reply);
+  SDP_INVARIANT(reply.status != 206 || given.first + given.count == rfc9111::part_of(reply)->end);
   const auto probe = permission::probe_for(site, request, version);
   if (!probe) return;
   for (const std::uint64_t position : probe->positions) {
@@ -64,15 +64,15 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   http::Request request;
   input.remove_prefix(request.gather(input));
   if (!request.complete() || request.parse()) return 0;
-  const bool entered = exchange::is_for_the_mirror(request, config)
-                           ? exchange::enter_by_mirror(request, config).has_value()
-                           : exchange::enter_by_interception(request, {"a.test:443", {}}).has_value();
+  const bool entered = doors::is_for_the_mirror(request, config)
+                           ? doors::enter_by_mirror(request, config).has_value()
+                           : doors::enter_by_interception(request, {"a.test:443", {}}).has_value();
   if (!entered || request.parse_url()) return 0;
   const sites::Site* site = sites::site_of(config.sites, request.url.host);
   SDP_INVARIANT(site != nullptr && request.url.secure && request.url.port == 443);
   sites::choose_key(site, request);
   SDP_INVARIANT(request.key().starts_with(http::join(request.url.origin, "/")));
-  SDP_INVARIANT(sites::is_protected(request.key()) || !request.has(http::Name::Authorization));
+  SDP_INVARIANT(request.is_protected || !request.has(http::Name::Authorization));
   check_permission(*site, request, input);
   return 0;
 }

@@ -1,6 +1,7 @@
 """What the disk keeps, across restarts and within its limit."""
 
 import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -153,13 +154,13 @@ def refusal(path):
 
 def test_a_newer_format_is_refused_and_untouched(tmp):
     shutil.copytree(SAMPLE, tmp / "cache")
-    (tmp / "cache/sdproxy-format").write_text("2\n")
+    (tmp / "cache/sdproxy-format").write_text("3\n")
 
     def snapshot():
         return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in tmp.rglob("*")}
 
     before = snapshot()
-    assert "has format 2, which is newer" in refusal(tmp / "cache")
+    assert "has format 3, which is newer" in refusal(tmp / "cache")
     assert snapshot() == before
     assert "is not a directory" in refusal(tmp / "cache/sdproxy-format")
 
@@ -177,6 +178,24 @@ def test_the_sample_of_format_1_opens_whole(start_with_disk, tmp):
         for version, coding in [("1", "gzip"), ("2", "br")]:
             assert fetch(proxy, files, "varies", fields=only | {"Accept-Encoding": coding})["X-Version"] == version
     assert proxy.command("verify").stdout.startswith("checked 5 objects")
+
+
+@pytest.mark.hosted
+@pytest.mark.parametrize("killed_at", [None, 1, 2, 4, 7, 11, 16, 22, 29, 37, 46])
+def test_a_members_disk_of_format_1_is_migrated_whole(start_with_disk, tmp, killed_at):
+    """With `killed_at`, a first start is killed at that write."""
+    shutil.copytree(SAMPLE.with_name("1-member"), tmp / "cache")
+    if killed_at:
+        subprocess.run(["strace", "-fo/dev/null", f"--inject=pwrite64:signal=KILL:when={killed_at}", "timeout", "3", BUILD / "bin/sdproxy", "--set=admin.listen=off",
+                        f"--set=server.listen=127.0.0.1:{free_port()}", f"--set=cache.disk_path={tmp}/cache"], env={}, capture_output=True)
+    proxy = start_with_disk()
+    assert [(one["url"][22:], one["bytes"], one["stripes"]) for one in proxy.listed("--sort", "url")] == [("both", 9000, False), ("owned", 2000, True)]
+    assert proxy.command("verify").stdout.startswith("checked 2 objects") and len(object_files(tmp)) <= 3
+    with FileOrigin() as files:
+        files.url = lambda name: f"http://127.0.0.1:9999/{name}"
+        files.files = {"both": File(8 * MIB)}
+        for part in [(0, 8000), (MIB, MIB + 1000)]:
+            fetch(proxy, files, "both", *part, fields={"Cache-Control": "only-if-cached, max-stale"})
 
 
 def test_only_our_own_files_are_ever_deleted(start_with_disk, files, tmp):

@@ -4,7 +4,6 @@ import collections
 
 import pytest
 from support.cluster import at_once
-from support.env import eventually
 from support.files import MIB
 from support.proxy import Proxy
 from support.web import Web, reach_config, send_file
@@ -126,11 +125,19 @@ def test_a_member_that_was_stopped_does_not_serve_what_it_missed(four, store):
     assert read_everywhere(four, store) == {b"new"}
 
 
-def test_a_member_that_was_frozen_is_told_once_it_is_back(four, store):
+def test_a_member_that_was_frozen_serves_nothing_that_it_missed(four, store):
     read_everywhere(four, store)
     four[3].freeze()
     at_once(lambda member: store.write(member, f"/frozen{member.port}"), four[:3])
     for path in PATHS:
         store.write(four[0], path)
     four[3].thaw()
-    eventually(lambda: read_everywhere(four, store) == {b"new"})
+    assert read_everywhere(four[::-1], store) == {b"new"}
+
+
+def test_nor_does_a_proxy_that_is_not_in_the_list(four, store, start_proxy):
+    outsider = start_proxy(four.config(4, four.names, four.settings))
+    assert read_everywhere([outsider], store) == {b"old"}
+    for path in PATHS:
+        store.write(four[0], path)
+    assert read_everywhere([outsider], store) == {b"new"}

@@ -1,9 +1,11 @@
 import contextlib
+import fcntl
 import os
 import resource
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -27,12 +29,12 @@ PATIENCE = 90 if IN_GUEST else 20
 
 
 def _own_ports(first, end, block=50):
-    """From blocks that no other test process has. An abstract socket holds each for as long as this one lives."""
+    """From blocks that no other test process has. A lock on a file holds each, as that is the same in every network namespace."""
     held = []
     for start in range(first, end, block):
-        lock = socket.socket(socket.AF_UNIX)
+        lock = open(Path(tempfile.gettempdir(), f".sdproxy-test-ports-{os.getuid()}-{start}"), "w")
         try:
-            lock.bind(f"\0sdproxy-test-ports-{start}")
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
             lock.close()
             continue

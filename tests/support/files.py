@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import random
 import re
 import socket
@@ -37,6 +38,8 @@ class File:
     ranges: bool = True
     chunked: bool = False
     rate: float = 0  # Bytes a second on each connection.
+    link: float = 0  # And on all of them together.
+    expires: float = math.inf  # From this monotonic time, requests are refused.
     fields: dict = field(default_factory=lambda: {"Cache-Control": "max-age=86400"})
     # One for each of the next replies: a status, or ("cut" or "stall" or "change", after so many bytes).
     mishaps: list = field(default_factory=list)
@@ -53,7 +56,7 @@ class FileOrigin:
         self.listener = socket.create_server((host, self.port), backlog=512)
         self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, STEP)  # What waits there counts as sent.
         self.files, self.requests, self.sizes = {}, [], []
-        self.sending, self.most_sending = set(), 0
+        self.sending, self.most_sending, self.link = set(), 0, threading.Lock()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
@@ -109,6 +112,8 @@ class FileOrigin:
             return wire.respond(200)
         file = File(**vars(stored))  # A change must not show in the middle of a reply.
         mishap = file.mishaps.pop(0) if file.mishaps else None
+        if time.monotonic() > file.expires:
+            return wire.respond(403)
         if isinstance(mishap, int):
             return wire.respond(mishap)
         validator = next(iter(file.validators().values()), "nothing")
@@ -130,6 +135,9 @@ class FileOrigin:
         for number, piece in enumerate(content(name, file.version, first, min(end, first + mishap[1]) if mishap else end)):
             if file.gate and number * STEP >= MIB:
                 file.gate.wait()
+            if file.link:
+                with self.link:
+                    time.sleep(len(piece) / file.link)
             self._send(wire, piece, chunked)
             if file.rate:
                 time.sleep(len(piece) / file.rate)

@@ -79,7 +79,7 @@ struct ModelOrigin {
 };
 
 // The steps of a protected request. Unset if no stored byte goes out.
-std::optional<cache::Slice> slice_from_store(const sites::Site& site, const http::Request& request,
+std::optional<rfc9111::Slice> slice_from_store(const sites::Site& site, const http::Request& request,
                                              ModelOrigin::Asked asked, const permission::Version& version,
                                              const ModelOrigin& origin) {
   using permission::Verdict;
@@ -203,8 +203,8 @@ TEST(Expiry, IsTheEarliestThatACredentialNames) {
 }
 
 TEST(Grants, EndOnTimeAndStayWithinTheirMemory) {
-  const auto head = std::make_shared<cache::Entry>(
-      cache::Entry::Saved{"HTTP/1.1 200 OK\r\nA: " + std::string(60000, 'a') + "\r\n\r\n"});
+  const auto head = std::make_shared<store::Entry>(
+      store::Entry::Saved{"HTTP/1.1 200 OK\r\nA: " + std::string(60000, 'a') + "\r\n\r\n"});
   const TimePoint start = Clock::now();
   const TimePoint end = start + std::chrono::seconds(5);
   permission::Grants grants;

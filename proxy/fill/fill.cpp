@@ -1,0 +1,94 @@
+#include "proxy/fill/fill.hpp"
+
+#include "proxy/context/members.hpp"
+#include "proxy/permission/expiry.hpp"
+#include "proxy/permission/signed_range.hpp"
+
+namespace proxy::fill {
+namespace {
+
+constexpr std::size_t kFillsForPrefetchMax = 8;
+constexpr std::uint64_t kPrefetchReach = 32768;  // In stripes.
+
+std::optional<Members> members_of(const Context& context, const cluster::RosterPtr& roster, Bytes key) {
+  if (!roster) return std::nullopt;
+  const auto is_up = [&peers = context.services.peers, roster](std::size_t member) {
+    return peers.is_up(roster->members[member]);
+  };
+  return Members{roster->ids, roster->self, key, is_up, context.config->cluster.timeout, std::random_device{}()};
+}
+
+// From when the origin might refuse it. A credential that names no end may end at any time.
+TimePoint earliest_expiry(const Context& context) {
+  constexpr std::time_t kClockErrorSeconds = 60;
+  const http::Request& request = context.request;
+  Bytes query = request.url.path;
+  http::take_until(query, '?');
+  if (!request.is_protected && query.empty() && !request.has_login() && !request.has(http::Name::Cookie)) return kNever;
+  auto expiry = permission::expiry_of_query(query);
+  if (!expiry) expiry = permission::expiry_of_token(request.get(http::Name::Authorization));
+  const Loop& loop = context.job.loop();
+  const std::time_t seconds = expiry ? *expiry - kClockErrorSeconds - loop.unix_seconds() : 0;
+  return loop.now() + std::chrono::seconds(std::clamp<std::time_t>(seconds, 0, INT32_MAX));
+}
+
+}  // namespace
+
+Fill::Fill(const Context& context, std::shared_ptr<store::Body> body, const Terms& terms, cluster::RosterPtr members)
+    : services(context.services),
+      asker(context),
+      roster(std::move(members)),
+      plan(std::move(body), terms, members_of(context, roster, asker.request.key()), services.uplink, services.loop.now()) {}
+
+Terms terms_for(const Context& context, std::uint64_t end) {
+  const Config& config = *context.config;
+  const http::Request& request = context.request;
+  return {.end = end,
+          .connections_max = config.cache.fill_connections_max,
+          .stall_patience = config.cache.fill_stall_timeout,
+          .response_patience = config.upstream.response_timeout,
+          .may_expire_at = earliest_expiry(context),
+          .furthest = furthest_source(context),
+          .range_is_signed = request.is_protected && permission::must_go_as_it_is(context.site_rules(), request),
+          .range_may_be_signed = request.is_protected};
+}
+
+Terms owners_terms(const Context& context, std::uint64_t end) {
+  Terms terms = terms_for(context, end);
+  terms.furthest = store::Source::Origin;
+  terms.range_may_be_signed = false;
+  terms.is_for_owner = true;
+  terms.needs_no_reader = !terms.range_is_signed;
+  return terms;
+}
+
+void take_reply(const Context& context, const store::EntryPtr& entry, store::ClaimPtr claim, upstream::FetchPtr fetch,
+                bool needs_no_reader) {
+  Terms terms = terms_for(context, claim->reach());
+  terms.needs_no_reader = needs_no_reader;
+  const auto fill = std::make_shared<Fill>(context, entry->body, terms);
+  const Loop& loop = context.job.loop();
+  const Milliseconds round_trip(std::max<std::int64_t>(0, loop.unix_ms() - fetch->requested_ms()));
+  run(fill, fill->plan.adopt(std::move(claim), round_trip, loop.now()), std::move(fetch));
+}
+
+void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked, std::uint64_t ahead) {
+  cluster::Membership& membership = context.services.peers.membership;
+  const cluster::RosterPtr roster = ahead > asked ? membership.roster() : nullptr;
+  if (!roster || !roster->self || !context.job.expired(membership.full_until)) return;
+  const cluster::Placement placement(roster->ids, context.request.key());
+  const std::uint64_t length = body.length().value_or(0);
+  const std::uint64_t size = cluster::stripe_bytes(length);
+  ahead = std::min({ahead, length, asked + (kPrefetchReach * size)});
+  std::size_t left = cluster::Schedule::kPrefetchedStripes;
+  for (std::uint64_t stripe = (asked / size) + 1; left > 0 && stripe * size < ahead; ++stripe) {
+    if (!placement.owns(*roster->self, stripe)) continue;
+    if (body.filler_count(store::Source::Origin) >= kFillsForPrefetchMax) return;
+    --left;
+    const auto fill = std::make_shared<Fill>(context, body.shared_from_this(),
+                                             owners_terms(context, std::min(ahead, (stripe + 1) * size)));
+    run(fill, fill->plan.fetch_from(stripe * size, context.job.loop().now()));
+  }
+}
+
+}  // namespace proxy::fill

@@ -1,0 +1,34 @@
+// Starts plans for requests. Their lanes outlive the request, and end soon after the last reader has lost interest.
+#pragma once
+
+#include "proxy/context/context.hpp"
+#include "proxy/fill/plan.hpp"
+
+namespace proxy::fill {
+
+// What the lanes of one plan share.
+struct Fill : Pinned {
+  // In stripes, if there is a roster.
+  Fill(const Context& context, std::shared_ptr<store::Body> body, const Terms& terms, cluster::RosterPtr members = nullptr);
+
+  Services& services;
+  KeptRequest asker;
+  cluster::RosterPtr roster;
+  FillPlan plan;
+  Notifier on_state;
+  bool is_outdated = false;
+};
+using FillPtr = std::shared_ptr<Fill>;
+
+Terms terms_for(const Context& context, std::uint64_t end);
+// For bytes that this member owns. They are fetched to the end, whoever stays to read them.
+Terms owners_terms(const Context& context, std::uint64_t end);
+// Does nothing with a null lane.
+void run(const FillPtr& fill, Lane* lane, upstream::FetchPtr reply_in_hand = nullptr);
+
+void take_reply(const Context& context, const store::EntryPtr& entry, store::ClaimPtr claim, upstream::FetchPtr fetch,
+                bool needs_no_reader);
+// The readers will come for this member's next stripes soon, so the origin's delay need not be theirs.
+void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked, std::uint64_t ahead);
+
+}  // namespace proxy::fill

@@ -1,0 +1,133 @@
+// Runs one lane of a plan, in a job that belongs to no client.
+#include "proxy/fill/fill.hpp"
+#include "proxy/fill/source.hpp"
+#include "proxy/io/errand.hpp"
+#include "proxy/relay/stall.hpp"
+#include "proxy/store/intake.hpp"
+#include "proxy/upkeep/discard.hpp"
+
+namespace proxy::fill {
+namespace {
+
+class Filler final : public Errand {
+ public:
+  Filler(FillPtr fill, Lane& lane, upstream::FetchPtr reply_in_hand)
+      : Errand(fill->services.loop), fill_(std::move(fill)), lane_(lane) {
+    intake_.emplace(*this, services_.cache, *lane.claim, context_.config->cache.object_bytes_max);
+    if (!reply_in_hand) return;
+    reply_in_hand->move_to(*this);
+    source_ = origin_source(std::move(reply_in_hand));
+  }
+  ~Filler() override {
+    cancel();
+    source_.reset();
+    intake_.reset();
+    plan_.remove(lane_);
+    fill_->on_state.notify();
+  }
+
+  void begin() { launch(services_.jobs, run()); }
+
+ private:
+  Task<Done> run() {
+    if (!source_) co_await yield();  // So that no lane ends while its plan is adding others.
+    for (bool goes_on = true; goes_on;) {
+      const Outcome outcome = co_await take_turn();
+      source_.reset();
+      intake_->end_reply();
+      if (outcome == Outcome::Done) count_stripe();
+      const bool was_cut = outcome == Outcome::Broken && !lane_.turn.member;
+      goes_on = plan_.on_outcome(lane_, outcome, loop().now());
+      if (goes_on && was_cut) ++services_.fills_resumed;
+    }
+    intake_->close();
+    plan_.retire(lane_);
+    add_lanes();
+    while (!intake_->is_drained()) co_await wait(kNever);
+    for (add_lanes(); plan_.awaits_readers(); add_lanes()) co_await wait(kNever);
+    co_return Done{};
+  }
+
+  Task<Outcome> take_turn() {
+    const Turn& turn = lane_.turn;
+    store::Claim& claim = *lane_.claim;
+    if (!source_) {
+      co_await sleep_until(turn.not_before);
+      source_ = turn.member ? member_source(services_.peers, fill_->roster->members[*turn.member]) : origin_source();
+      Task<Reply> asking = source_->ask(context_, turn, claim);
+      if (!turn.member && !turn.is_lifeline) fetch_ahead(context_, claim.body(), claim.position(), turn.ahead);
+      const Reply reply = co_await asking;
+      if (reply.verdict == Verdict::OtherVersion) drop_outdated();
+      if (const auto outcome = plan_.on_reply(lane_, reply, loop().now())) co_return *outcome;
+    }
+    for (Waiter called(*this, claim.body().room);; intake_->end_reply()) {
+      while (!called.holds([&claim] { return !claim.is_parked(); })) co_await wait(kNever);
+      const Outcome outcome = co_await move_bytes(source_->body());
+      if (outcome != Outcome::Overtaken || !plan_.parks(lane_, loop().now())) co_return outcome;
+      add_lanes();
+    }
+  }
+
+  Task<Outcome> move_bytes(BodySource& source) {
+    Pump pump(source, *intake_);
+    for (Stall stall;;) {
+      const Pump::State state = pump.run();
+      const bool awaits_source = state == Pump::State::AwaitsSource;
+      const bool is_in_time = plan_.on_progress(lane_, awaits_source, loop().now());
+      if (plan_.state() != state_seen_) add_lanes();
+      if (state == Pump::State::Done) co_return Outcome::Done;
+      if (state == Pump::State::SinkFailed) co_return Outcome::Overtaken;
+      const TimePoint deadline =
+          stall.deadline(loop().now(), source.activity(), awaits_source ? lane_.turn.patience : kEndless);
+      if (pump.has_ended() || !source.tend() || !is_in_time || expired(deadline)) co_return Outcome::Broken;
+      co_await wait_unless(state == Pump::State::Yielding || (awaits_source && source.has_input()), deadline);
+    }
+  }
+
+  void add_lanes() {
+    while (Lane* lane = plan_.add_lane(loop().now())) fill::run(fill_, lane);
+    if (std::exchange(state_seen_, plan_.state()) != plan_.state()) fill_->on_state.notify();
+  }
+
+  void drop_outdated() {
+    store::Body& body = plan_.body();
+    services_.cache.remove(body);
+    if (!fill_->roster || std::exchange(fill_->is_outdated, true)) return;
+    services_.cache.mark_unshared(body.key().name);  // The next miss may come before the home has heard.
+    upkeep::drop_version_at_home(services_, *fill_->roster, body.key());
+  }
+
+  void count_stripe() {
+    using cluster::Membership;
+    if (!fill_->roster || lane_.turn.is_lifeline) return;
+    ++services_.peers.membership.stripes_read[!lane_.giver              ? Membership::FromOrigin
+                                              : plan_.is_owners(lane_) ? Membership::FromOwner
+                                                                       : Membership::FromNextInRank];
+  }
+
+  bool is_wanted() override {
+    const bool is_due = expired(next_tick_);
+    if (is_due) next_tick_ = next_multiple(loop().now(), FillPlan::kTick);
+    check_at(next_tick_);
+    if (is_due) add_lanes();
+    return !is_due || plan_.keeps(lane_, loop().now());
+  }
+
+  FillPtr fill_;
+  Lane& lane_;
+  FillPlan& plan_ = fill_->plan;
+  Services& services_ = fill_->services;
+  const Context context_ = fill_->asker.on(*this, services_);
+  std::optional<store::Intake> intake_;
+  SourcePtr source_;
+  FillPlan::State state_seen_ = plan_.state();
+  TimePoint next_tick_ = next_multiple(loop().now(), FillPlan::kTick);
+};
+
+}  // namespace
+
+void run(const FillPtr& fill, Lane* lane, upstream::FetchPtr reply_in_hand) {
+  if (lane != nullptr) (new Filler(fill, *lane, std::move(reply_in_hand)))->begin();
+}
+
+}  // namespace proxy::fill

@@ -1,0 +1,37 @@
+// Reads a stored body for a request, and has each gap that it comes to filled in that request's own words.
+#pragma once
+
+#include "proxy/fill/fill.hpp"
+
+namespace proxy::fill {
+
+// Its lanes have yet to be started.
+FillPtr plan_gaps(const Context& context, const store::Entry& entry, const Terms& terms);
+
+class Reader final : store::GapFiller {
+ public:
+  enum class For : std::uint8_t { Client, Warming, Stripe };
+
+  // `fill` is set if one was started for its first gap.
+  Reader(const Context& context, store::Stored& stored, store::StoredBody::Range range, For purpose, FillPtr fill = nullptr)
+      : context_(context),
+        entry_(*stored.entry),
+        purpose_(purpose),
+        fill_(std::move(fill)),
+        body(context.job, *entry_.body, stored.cursor, range, *this,
+             purpose == For::Client ? context.services.served : to_no_client_) {}
+
+ private:
+  bool fill(std::uint64_t position, std::uint64_t end) override;
+
+  const Context& context_;
+  const store::Entry& entry_;
+  For purpose_;
+  FillPtr fill_;
+  store::ServedBytes to_no_client_;
+
+ public:
+  store::StoredBody body;
+};
+
+}  // namespace proxy::fill

@@ -1,0 +1,70 @@
+"""A download finishes wherever it would have with no proxy, and costs the uplink and memory no more than it must."""
+
+import re
+import threading
+import time
+
+import pytest
+from support.cluster import at_once
+from support.env import BUILD, eventually, long, run
+from support.files import MIB, ask, check, fetch
+
+pytestmark = pytest.mark.hosted
+
+
+@pytest.mark.parametrize("members, readers", [(0, 1), (3, 1), (3, 3)])
+@pytest.mark.parametrize("listed", [False, True], ids=["public", "protected"])
+def test_a_signature_that_expires_part_way_does_not_cut_the_download(start_with_disk, start_cluster, files, members, readers, listed):
+    config = "[[sites]]\nhosts = ['127.0.0.1']\nsignature_parameters = ['sig']" * listed
+    proxies = start_cluster(members, config) if members else [start_with_disk(config)]
+    files.add("a", 64 * MIB, link=8 * MIB, expires=time.monotonic() + 4, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
+    at_once(lambda proxy: check(proxy.get(files.url("a?sig=1")), files, "a"), proxies[:readers])
+    assert files.sent < 2 * 64 * MIB
+
+
+@pytest.mark.parametrize("claims_ranges", [False, True])
+def test_a_later_range_of_a_file_whose_origin_ignores_ranges(start_cluster, files, claims_ranges):
+    cluster = start_cluster(3)
+
+    def read_twice(number):
+        member, name = cluster[number % 3], str(number)
+        files.add(name, 12 * MIB, ranges=False, rate=12 * MIB, fields={"Cache-Control": "max-age=600"} | {"Accept-Ranges": "bytes"} if claims_ranges else {"Cache-Control": "max-age=600"})
+        first = ask(member.connect(), files, name)
+        head = first.head()
+        at_once(lambda read: read(), [lambda: check(first, files, name, head), lambda: fetch(member, files, name, 9 * MIB, 11 * MIB)])
+
+    at_once(read_twice, range(12))
+
+
+def test_downloads_that_fill_the_uplink_open_no_more_connections(start_with_disk, files):
+    proxy = start_with_disk()
+    for name in range(40):
+        files.add(str(name), 6 * MIB, link=50 * MIB)
+    at_once(lambda name: fetch(proxy, files, name), list(files.files))
+    assert files.most_sending == 40
+
+
+@pytest.mark.unsanitized
+def test_500_downloads_stay_within_the_memory_that_check_promises(start_with_disk, nginx, tmp):
+    proxy = start_with_disk("sdp.memory_bytes_max = '64MiB'\ncache.memory_bytes_max = '32MiB'")
+    promised = float(re.search(r"total +([\d.]+) MiB", run(BUILD / "bin/sdproxy", "check", "--config", proxy.file, "--set=server.workers=2", "--set=admin.listen=off", status=None).stdout)[1])
+    size = long(2, 20) * 1_000_000
+    (nginx.root / "two").write_bytes(bytes(size))
+    clients = [proxy.get(nginx.url(f"/cached/two?{number}")) for number in range(500)]
+    for client in clients:
+        assert client.head()["Content-Length"] == str(size)
+    for _ in range(size // 500_000):
+        for client in clients:
+            client.read(500_000)
+    print(f"{proxy.memory('VmHWM') / MIB:.0f} MiB resident, of {promised} promised")
+    assert proxy.memory("VmHWM") / MIB < promised
+
+
+def test_a_crowd_shares_one_fill(start_with_disk, files):
+    """`scripts/test long` has 2,000 clients and 48 MiB."""
+    proxy, file = start_with_disk(), files.add("a", long(4, 48) * MIB, gate=threading.Event())
+    clients = [ask(proxy.connect(), files, "a") for _ in range(long(200, 2000))]
+    eventually(lambda: proxy.metric("connections") == len(clients))
+    file.gate.set()
+    at_once(lambda share: [check(client, files, "a") for client in clients[share::8]], range(8))
+    assert files.sent < 1.2 * file.size

@@ -1,0 +1,142 @@
+#include <rapidcheck.h>
+
+#include "tests/unit/proxy/fill_world.hpp"
+
+namespace proxy::simulated {
+namespace {
+
+struct Client {
+  enum End : std::uint8_t { NotYet, Whole, Left, Cut };
+
+  TimePoint comes_at;
+  TimePoint leaves_at = kNever;
+  std::uint64_t position = 0;
+  std::uint64_t end = 0;
+  std::uint64_t each_step = 0;
+  store::Stored stored;
+  std::shared_ptr<Download> download;
+  End ended = NotYet;
+};
+
+Client::End read_on(Client& client, World& world) {
+  using View = store::Cursor::View;
+  if (world.now < client.comes_at) return Client::NotYet;
+  if (world.now >= client.leaves_at) return Client::Left;
+  if (!client.download) {
+    client.stored = world.open();
+    client.download = world.plan(client.stored.entry->body, client.end);
+  }
+  const int version = client.stored.entry->body->validator() == "1" ? 1 : 2;
+  const std::uint64_t until = client.position + client.each_step;
+  View view;
+  while ((view = client.stored.cursor.look(client.position, client.end)).kind == View::Ready &&
+         client.position < until) {
+    const Bytes right = content(version, client.position, std::min(view.end, until) - client.position);
+    RC_ASSERT(right == Bytes(view.piece->data() + (client.position - view.piece_first), right.size()));
+    client.position += right.size();
+  }
+  fill::FillPlan& plan = *client.download->plan;
+  if (view.kind == View::Gap) world.run(client.download, plan.want(client.position, world.now));
+  if (view.kind == View::Lost || (view.kind == View::Gap && plan.state() == fill::FillPlan::State::GivenUp))
+    return Client::Cut;
+  return view.kind == View::End ? Client::Whole : Client::NotYet;
+}
+
+Weather weather_of(std::mt19937_64& random) {
+  const auto one_in = [&random](unsigned count) { return random() % count == 0; };
+  Weather weather{.length = (4 * kMiB) + 1 + (random() % (12 * kMiB)),
+                  .link_step = 20'000 + (random() % 100'000)};
+  weather.each_step = one_in(2) ? weather.link_step : weather.link_step / 6;
+  weather.members = one_in(2) ? 0 : 2 + (random() % 40);
+  weather.ignores_ranges = one_in(6);
+  weather.fits = !one_in(5);
+  // A client with no proxy would not survive both.
+  if (one_in(3)) {
+    weather.credential_life = Milliseconds(1500 + (random() % 3000));
+  } else {
+    weather.cuts = one_in(2);
+  }
+  if (one_in(8)) weather.changes_at = TimePoint(Milliseconds(random() % 5000));
+  return weather;
+}
+
+std::vector<Client> clients_of(World& world) {
+  const Weather& weather = world.weather;
+  std::vector<Client> clients(1 + (world.random() % 5));
+  for (Client& client : clients) {
+    client.comes_at = TimePoint(Milliseconds(world.random() % 3000));
+    client.end = weather.length;
+    client.each_step = world.chance(30) && weather.fits ? 10'000 : 1'000'000;
+    if (weather.credential_life != Duration::max()) continue;
+    if (world.chance(20)) client.leaves_at = client.comes_at + Milliseconds(world.random() % 3000);
+    if (world.chance(50)) client.position = world.random() % weather.length;
+    if (world.chance(30))
+      client.end = client.position + 1 + (world.random() % (weather.length - client.position));
+  }
+  return clients;
+}
+
+using Fill = InLoop;
+
+TEST_F(Fill, EveryReaderEndsWithTheRightBytesAtLittleCostToTheOrigin) {
+  budget.set_limit(std::size_t{1} << 30);
+  // A failure prints the seed.
+  const bool holds = rc::check([this] {
+    const std::uint64_t seed = *rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<std::uint64_t>()));
+    std::mt19937_64 random(seed);
+    World world(weather_of(random), seed, job);
+    const Weather& weather = world.weather;
+    RC_LOG() << weather.members << " members; cuts " << weather.cuts << ", ignores ranges "
+             << weather.ignores_ranges << ", fits " << weather.fits << ", expires "
+             << (weather.credential_life != Duration::max()) << '\n';
+    std::vector<Client> clients = clients_of(world);
+    while (std::ranges::count(clients, Client::NotYet, &Client::ended) > 0 || !world.is_idle()) {
+      for (Client& client : clients) {
+        if (client.ended != Client::NotYet) continue;
+        client.ended = read_on(client, world);
+        if (client.ended != Client::NotYet) client.stored = {};
+      }
+      world.step();
+      RC_ASSERT(world.now < TimePoint(std::chrono::minutes(30)));
+    }
+    RC_ASSERT(world.uplink.connections == 0U);
+    if (weather.changes_at != kNever) return;
+    RC_ASSERT(std::ranges::count(clients, Client::Cut, &Client::ended) == 0);
+    // Without ranges, a cut or a late reader means starting again. A lifeline may pass over what others
+    // brought.
+    const std::uint64_t times = weather.credential_life != Duration::max() ? 2 : 1;
+    if (weather.fits && !weather.ignores_ranges)
+      RC_ASSERT(world.origin_bytes <= (times * weather.length) + (2 * kMiB));
+  });
+  EXPECT_TRUE(holds);
+}
+
+TEST(Verdict, NamesEachKindOfReply) {
+  using enum fill::Verdict;
+  http::Request request;
+  parse_request(request, "GET http://a/file");
+  const auto judged = [&request](Bytes head) {
+    http::Response response;
+    response.gather(http::join("HTTP/1.1 ", head, "\r\n\r\n"));
+    EXPECT_FALSE(response.parse(false));
+    return fill::judge({request, {"1", "", 10}, 4, 8}, response, 0);
+  };
+  const std::vector<std::pair<Bytes, fill::Verdict>> table{
+      {"206 x\r\nETag: 1\r\nContent-Range: bytes 4-7/10", HasOurRange},
+      {"206 x\r\nETag: 1\r\nContent-Range: bytes 5-7/10", Refused},
+      {"206 x\r\nETag: 2\r\nContent-Range: bytes 4-7/10", OtherVersion},
+      {"206 x\r\nETag: 1\r\nContent-Range: bytes 4-7/11", OtherVersion},
+      {"206 x\r\nETag: 1\r\nContent-Range: bytes 4-7/10\r\nCache-Control: private", OtherVersion},
+      {"200 x\r\nETag: 1\r\nContent-Length: 10", IgnoresRanges},
+      {"404 x", OtherVersion},
+      {"403 x", Forbidden},
+      {"302 x", Refused},
+      {"503 x", TryLater}};
+  for (const auto& [head, verdict] : table) EXPECT_EQ(judged(head).verdict, verdict) << head;
+  EXPECT_EQ(judged("429 x\r\nRetry-After: 9").pause, std::chrono::seconds(9));
+  request.is_protected = true;
+  EXPECT_EQ(judged("404 x").verdict, Refused);
+}
+
+}  // namespace
+}  // namespace proxy::simulated
