@@ -51,6 +51,12 @@ def finished_clients_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def drop_from_page_cache(disk: Path) -> None:
+    for path in filter(Path.is_file, disk.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def kib_field(file: str, name: str) -> int:
     """In bytes, from a file such as /proc/meminfo."""
     return next(int(line.split()[1]) * 1024 for line in Path(file).read_text().splitlines() if line.startswith(name + ":"))

@@ -17,18 +17,12 @@ from typing import Any
 from support.env import run
 from support.nginx import Nginx
 
-from .common import cpu_seconds, environment, finished_clients_cpu_seconds, show
+from .common import cpu_seconds, drop_from_page_cache, environment, finished_clients_cpu_seconds, show
 from .peers import DISK_PEERS, OURS, Contender, started
 from .workloads import Load, WrongReply, wrk
 
 GIB = 1 << 30
 FREEZE, THAW = 0xC0045877, 0xC0045878
-
-
-def drop_from_page_cache(disk: Path) -> None:
-    for path in filter(Path.is_file, disk.rglob("*")):
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def one_hit(pid: int, address: str, transport: str, origin: Any) -> list[float]:

@@ -86,7 +86,8 @@ def nginx(setup: Setup, tls: str = "") -> list[str]:
             location / {{
               proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection "";
               {"proxy_cache_lock on; proxy_cache_lock_timeout 1h; proxy_cache_lock_age 1h;" if setup.collapse else ""}
-              {"proxy_cache bench;" if setup.cache else "proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k;"}
+              {"proxy_cache bench;" if setup.cache else "proxy_buffering off;"}
+              {"proxy_buffer_size 256k; proxy_buffers 4 256k;" if setup.disk or not setup.cache else ""}
             }}
           }}
         }}""")]
@@ -143,12 +144,12 @@ def other_build(program: Path) -> list[Contender]:
 
 
 @contextlib.contextmanager
-def started(contender: Contender, core: int, origin: str, cache: bool, tunnel: bool, disk: Path | None = None) -> Iterator[tuple[int, str]]:
+def started(contender: Contender, core: int | None, origin: str, cache: bool, tunnel: bool, disk: Path | None = None) -> Iterator[tuple[int, str]]:
     """Yields its process id and address."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         os.chmod(folder, 0o777)
         setup = Setup(Path(folder), free_port(), origin, cache, tunnel, disk)
-        process = subprocess.Popen(["taskset", "-c", str(core), *contender.command(setup)], stdout=subprocess.DEVNULL,
+        process = subprocess.Popen([*([] if core is None else ["taskset", "-c", str(core)]), *contender.command(setup)], stdout=subprocess.DEVNULL,
                                    stderr=subprocess.DEVNULL, start_new_session=True)
         try:
             eventually(lambda: accepts_tcp(setup.port))

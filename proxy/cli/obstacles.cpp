@@ -54,7 +54,7 @@ void check_access_log(const Config& config) {
 
 // A disk that merely cannot be written is no obstacle: the proxy starts, and tries it again.
 void check_disk(const Config& config) {
-  if (!config.cache.disk_path.empty()) disk::Directory(config.cache.disk_path).inspect();
+  for (const std::string& path : config.cache.disk_paths) disk::Directory(path).inspect();
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include "proxy/cluster/member_tls.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/io/errand.hpp"
-#include "proxy/tls/tls_channel.hpp"
 #include "proxy/upstream/race.hpp"
 
 namespace proxy::cluster {
@@ -22,7 +21,8 @@ Task<Done> run_probe(Job& job, Peers& peers, MemberPtr member) {
   for (;;) {
     Task<std::optional<Reply>> asking = peers.tell(job, member, {});
     co_await asking;
-    // One that has missed a write must hear of that as soon as it is back, though we have no other work for it.
+    // One that has missed a write must hear of that as soon as it is back, though we have no other work for
+    // it.
     if (member->missed_news == 0 || !peers.membership.lists(member)) break;
     co_await job.sleep_until(job.loop().now() + kProbePause);
   }
@@ -71,7 +71,8 @@ bool Peers::is_up(const MemberPtr& member) {
 
 void Peers::probe(const MemberPtr& member) {
   if (member->next_probe.exchange(kNever) != kNever)
-    start_errand(services_.loop, services_.jobs, [this, member](Job& job) { return run_probe(job, *this, member); });
+    start_errand(services_.loop, services_.jobs,
+                 [this, member](Job& job) { return run_probe(job, *this, member); });
 }
 
 void Peers::note_missed_news(const MemberPtr& member) {
@@ -101,7 +102,8 @@ Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, c
     if (!raced.winner && !std::exchange(over_sdp, false)) co_return broken_by(raced.error);
     if (!raced.winner) continue;
     std::unique_ptr<Channel>& channel = raced.winner->channel;
-    const tls::SessionPtr session = session_to_member(secrets, secret, member.address);
+    const tls::SessionPtr session =
+        session_to_member(secrets, secret, member.address, config.cluster.trusts_fabric);
     const tls::Session::Handshake state = co_await services_.handshaker.shake_hands(
         job, *channel, session, job.loop().now() + config.cluster.timeout);
     if (state != tls::Session::Handshake::Done || !session->resumed) {
@@ -113,9 +115,8 @@ Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, c
       co_return failure;
     }
     if (tries_sdp && !over_sdp) member.sdp_again_at = job.loop().now() + kSdpRetryPause;
-    auto framed = std::make_unique<MemberChannel>(
-        job.loop(), std::make_unique<tls::TlsChannel>(job.loop(), std::move(channel), session),
-        config.cluster.timeout);
+    auto framed = std::make_unique<MemberChannel>(job.loop(), *channel, session, config.cluster.timeout);
+    framed->own(std::move(channel));
     framed->actor = &job;
     framed->tally = member.is_self ? nullptr : &membership.received_bytes;
     channel = std::move(framed);

@@ -4,6 +4,10 @@
 #include <cerrno>
 #include <cstring>
 
+#include "proxy/cluster/member_tls.hpp"
+#include "proxy/disk/record.hpp"
+#include "proxy/tls/tls_channel.hpp"
+
 namespace proxy::cluster {
 namespace {
 
@@ -11,6 +15,14 @@ namespace {
 constexpr std::size_t kDataBytesMax = (std::size_t{128} * 1024) - 8;
 // Room for the largest head that http.header_bytes_max allows, with its key.
 constexpr std::size_t kNoteBytesMax = std::size_t{3} << 20;
+constexpr std::size_t kClearBytesMax = std::size_t{128} * 1024;
+// A record of TLS 1.3 adds 22.
+constexpr std::size_t kSealedChecksumBytes = 8 + 22;
+
+std::string checksum_of(Bytes data) {
+  const boost::endian::little_uint64_t sum = disk::checksum(0, 0, data);
+  return {reinterpret_cast<const char*>(&sum), sizeof sum};
+}
 
 }  // namespace
 
@@ -19,16 +31,31 @@ struct MemberChannel::Header {
   boost::endian::little_uint32_t size;
 };
 
-MemberChannel::MemberChannel(Loop& loop, std::unique_ptr<Channel> below, Duration patience)
-    : Channel(loop), owned_(std::move(below)), silent_ticks_max_(patience / kBeatPeriod) {
+MemberChannel::MemberChannel(Loop& loop, Channel& link, const tls::SessionPtr& session, Duration patience)
+    : Channel(loop),
+      earlier_actor_(link.actor),
+      sealer_(has_clear_frames(*session) ? session : nullptr),
+      secured_(sealer_ ? nullptr : std::make_unique<tls::TlsChannel>(loop, link, session)),
+      below_(sealer_ ? link : *secured_),
+      early_(sealer_ ? session->input.substr(session->input_used) : ""),
+      silent_ticks_max_(patience / kBeatPeriod) {
   below_.actor = &events_below_;
   holds_output_below_ = true;
   if (silent_ticks_max_ > 0) ticks_.run_by(next_multiple(loop.now(), kBeatPeriod));
 }
 
+MemberChannel::~MemberChannel() {
+  if (sealer_) below_.actor = earlier_actor_;
+}
+
 void MemberChannel::send_frame(Kind kind, Bytes payload) {
-  const Header header{kind, static_cast<std::uint32_t>(payload.size())};
-  below_.send({Bytes(reinterpret_cast<const char*>(&header), sizeof header), payload});
+  const bool is_sealed = sealer_ && (kind == Data || kind == Note);
+  const std::string sealed = is_sealed           ? seal(*sealer_, payload)
+                             : kind == ClearData ? seal(*sealer_, checksum_of(payload))
+                                                 : "";
+  const Header header{kind, static_cast<std::uint32_t>(is_sealed ? sealed.size() : payload.size())};
+  below_.send(
+      {Bytes(reinterpret_cast<const char*>(&header), sizeof header), sealed, is_sealed ? Bytes{} : payload});
   silent_ticks_ = 0;
 }
 
@@ -39,8 +66,9 @@ std::size_t MemberChannel::write(Pieces pieces) {
   for (const iovec& piece : pieces) {
     for (Bytes rest = sdp::bytes_of(piece); !rest.empty();) {
       if (error() != 0 || !below_.flush()) return written;
-      const Bytes payload = rest.substr(0, kDataBytesMax);
-      send_frame(Data, payload);
+      const bool is_clear = sealer_ && sends_stripe;
+      const Bytes payload = rest.substr(0, is_clear ? kClearBytesMax : kDataBytesMax);
+      send_frame(is_clear ? ClearData : Data, payload);
       rest.remove_prefix(payload.size());
       written += payload.size();
       bytes_out += payload.size();
@@ -58,32 +86,70 @@ void MemberChannel::on_read(std::size_t count) {
   }
 }
 
+std::size_t MemberChannel::read_below(Buffer into) {
+  std::size_t total = early_.copy(into.data(), into.size());
+  early_.erase(0, total);
+  for (std::size_t count = 1; total < into.size() && count > 0; total += count) {
+    count = below_.has_input() ? below_.read(into.subspan(total)) : 0;
+    on_read(count);
+  }
+  return total;
+}
+
 bool MemberChannel::fill_to(std::size_t size) {
   if (frame_.size() < size) frame_.resize(size);
-  while (filled_ < size) {
-    const std::size_t count = below_.has_input() ? below_.read({frame_.data() + filled_, size - filled_}) : 0;
-    on_read(count);
-    if (count == 0) return false;
-    filled_ += count;
-  }
-  return true;
+  if (filled_ < size) filled_ += read_below({frame_.data() + filled_, size - filled_});
+  return filled_ >= size;
 }
 
 void MemberChannel::receive() {
-  while (error_ == 0 && data_left_ == 0 && !note_ && fill_to(sizeof(Header))) {
+  while (error_ == 0 && data_left_ == 0 && ready_.empty() && !note_ && fill_to(sizeof(Header))) {
     Header header{};
     std::memcpy(&header, frame_.data(), sizeof header);
-    if (header.kind == Data) {
-      data_left_ = header.size;
-    } else if (header.size > kNoteBytesMax) {
-      error_ = EBADMSG;
-    } else if (!fill_to(sizeof header + header.size)) {
-      return;
-    } else if (header.kind == Note) {
-      note_ = frame_.substr(sizeof header, header.size);
-    }
+    const bool is_streamed = header.kind == Data && !sealer_;
+    const std::size_t size = is_streamed                ? 0
+                             : header.kind == ClearData ? kSealedChecksumBytes
+                                                        : header.size.value();
+    if (header.size > (header.kind == ClearData ? kClearBytesMax : kNoteBytesMax)) error_ = EBADMSG;
+    if (error_ != 0 || !fill_to(sizeof header + size)) return;
+    take_frame(header, Bytes(frame_).substr(sizeof header, size));
     filled_ = 0;
   }
+}
+
+void MemberChannel::take_frame(const Header& header, Bytes payload) {
+  if (header.kind == Beat || header.kind > ClearData) return;
+  std::optional<std::string> content = sealer_ ? unseal(*sealer_, payload) : std::string(payload);
+  if (!content || (header.kind == ClearData && !sealer_)) {
+    error_ = EBADMSG;
+  } else if (header.kind == Note) {
+    note_ = std::move(content);
+  } else if (header.kind == Data && sealer_) {
+    ready_ = std::move(*content);
+  } else {
+    checksum_ = std::move(*content);
+    data_left_ = header.size;
+  }
+}
+
+bool MemberChannel::matches_checksum(Bytes data) {
+  if (checksum_of(data) != checksum_) error_ = EBADMSG;
+  data_left_ = 0;
+  return error_ == 0;
+}
+
+void MemberChannel::gather_clear_frame() {
+  const std::size_t had = gathered_.size();
+  gathered_.resize(data_left_);
+  gathered_.resize(had + read_below(Buffer(gathered_).subspan(had)));
+  if (gathered_.size() == data_left_ && matches_checksum(gathered_)) ready_.swap(gathered_);
+}
+
+std::size_t MemberChannel::read_clear_frame(Buffer into) {
+  const Bytes data(into.data(), read_below(into.first(data_left_)));
+  if (data.size() == data_left_) return matches_checksum(data) ? data.size() : 0;
+  gathered_ = data;
+  return 0;
 }
 
 bool MemberChannel::has_note() {
@@ -98,36 +164,51 @@ std::optional<std::string> MemberChannel::take_note() {
 
 bool MemberChannel::has_input() {
   receive();
-  return error_ != 0 || (data_left_ > 0 && below_.has_input());
+  return error_ != 0 || !ready_.empty() || (data_left_ > 0 && below_.has_input());
 }
 
 Bytes MemberChannel::peek(std::size_t most) {
   if (!has_input() || error_ != 0) return {};
+  if (sealer_ && ready_.empty()) gather_clear_frame();
+  if (sealer_) return Bytes(ready_).substr(0, most);
   const Bytes shown = below_.peek(std::min(most, data_left_));
   on_read(shown.size());
   return shown;
 }
 
 void MemberChannel::consume(std::size_t count) {
-  below_.consume(count);
+  if (sealer_) {
+    ready_.erase(0, count);
+  } else {
+    below_.consume(count);
+    data_left_ -= count;
+  }
   on_data_taken(count);
 }
 
 void MemberChannel::on_data_taken(std::size_t count) {
-  data_left_ -= count;
   bytes_in += count;
   if (tally != nullptr) *tally += count;
 }
 
+std::size_t MemberChannel::read_some(Buffer into) {
+  if (!sealer_) {
+    const std::size_t count = read_below(into.first(std::min(into.size(), data_left_)));
+    data_left_ -= count;
+    return count;
+  }
+  if (ready_.empty() && gathered_.empty() && into.size() >= data_left_) return read_clear_frame(into);
+  if (ready_.empty()) gather_clear_frame();
+  const std::size_t count = ready_.copy(into.data(), into.size());
+  ready_.erase(0, count);
+  return count;
+}
+
 std::size_t MemberChannel::read(Buffer into) {
   std::size_t total = 0;
-  while (total < into.size() && has_input() && error_ == 0) {
-    const std::size_t count = below_.read(into.subspan(total, std::min(into.size() - total, data_left_)));
-    on_read(count);
-    if (count == 0) break;
-    on_data_taken(count);
-    total += count;
-  }
+  for (std::size_t count = 1; count > 0 && total < into.size() && has_input() && error_ == 0; total += count)
+    count = read_some(into.subspan(total));
+  on_data_taken(total);
   return total;
 }
 

@@ -1,10 +1,12 @@
 // The stream between two members, inside their TLS. It travels in frames, which carry data, notes and beats.
-// By those, a member that is waiting for a slow origin can be told from one that has frozen.
+// Where both trust the fabric, the frames lie outside TLS: stripes go in the clear, and all else is sealed.
+// By beats, a member that is waiting for a slow origin can be told from one that has frozen.
 #pragma once
 
 #include <atomic>
 
 #include "proxy/io/channel.hpp"
+#include "proxy/tls/session.hpp"
 
 namespace proxy::cluster {
 
@@ -13,7 +15,10 @@ class MemberChannel final : public Channel {
   static constexpr Duration kBeatPeriod = std::chrono::milliseconds(250);
 
   // The end that asks has a `patience`, and breaks with ETIMEDOUT after hearing nothing for that long.
-  MemberChannel(Loop& loop, std::unique_ptr<Channel> below, Duration patience = {});
+  // It gives `link` back to its actor at the end, unless it is made its owner.
+  MemberChannel(Loop& loop, Channel& link, const tls::SessionPtr& session, Duration patience = {});
+  ~MemberChannel() override;
+  void own(std::unique_ptr<Channel> link) { owned_ = std::move(link); }
 
   void send_note(Bytes note);
   // Data that follows a note waits until the note has been taken.
@@ -39,9 +44,11 @@ class MemberChannel final : public Channel {
 
   // If set, it is raised by each byte of data, which only ever goes one way.
   std::atomic<std::uint64_t>* tally = nullptr;
+  // While set, the data that is written is a body and nothing else.
+  bool sends_stripe = false;
 
  private:
-  enum Kind : std::uint8_t { Data, Note, Beat };
+  enum Kind : std::uint8_t { Data, Note, Beat, ClearData };
   struct Header;
 
   bool flush_below() override { return below_.flush(); }
@@ -49,6 +56,13 @@ class MemberChannel final : public Channel {
   // Until there is data or a note, or nothing more has come.
   void receive();
   bool fill_to(std::size_t size);
+  void take_frame(const Header& header, Bytes payload);
+  // These two give nothing of a clear frame until all of it has matched its checksum.
+  std::size_t read_clear_frame(Buffer into);
+  void gather_clear_frame();
+  std::size_t read_below(Buffer into);
+  bool matches_checksum(Bytes data);
+  std::size_t read_some(Buffer into);
   // After a read from below.
   void on_read(std::size_t count);
   void on_data_taken(std::size_t count);
@@ -60,8 +74,15 @@ class MemberChannel final : public Channel {
                              }};
   DeferredCall ticks_{loop_, [this] { on_tick(); }};
   std::unique_ptr<Channel> owned_;
-  Channel& below_ = *owned_;
-  std::string frame_;  // A header, and a note after it. Data goes straight to its reader.
+  Actor* earlier_actor_;
+  tls::SessionPtr sealer_;  // One of these two is null.
+  std::unique_ptr<Channel> secured_;
+  Channel& below_;
+  std::string early_;     // It came with the end of the handshake.
+  std::string checksum_;  // Of the clear frame that is being read,
+  std::string gathered_;  // and what has come of it.
+  std::string ready_;     // Data that has been unsealed or checked.
+  std::string frame_;     // A header, and a note after it. Data goes straight to its reader.
   std::size_t filled_ = 0;
   std::size_t data_left_ = 0;
   std::optional<std::string> note_;

@@ -1,5 +1,6 @@
 #include "proxy/cluster/member_tls.hpp"
 
+#include <openssl/err.h>
 #include <openssl/hmac.h>
 
 #include <boost/algorithm/hex.hpp>
@@ -11,6 +12,7 @@ namespace proxy::cluster {
 namespace {
 
 constexpr Bytes kProtocol = "sdproxy-member/2";
+constexpr Bytes kClearFrames = "\005clear";  // As ALPN lists it.
 
 const unsigned char* as_unsigned(Bytes bytes) { return reinterpret_cast<const unsigned char*>(bytes.data()); }
 
@@ -116,6 +118,16 @@ int refuse_without_key(SSL* ssl, int* alert, void* /*argument*/) {
   return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
+int choose_frames(SSL* ssl, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
+                  unsigned offered_size, void* /*argument*/) {
+  if (!static_cast<Answering*>(SSL_get_app_data(ssl))->callee->trusts_fabric ||
+      Bytes(reinterpret_cast<const char*>(offered), offered_size) != kClearFrames)
+    return SSL_TLSEXT_ERR_NOACK;
+  *chosen = offered + 1;
+  *size = *offered;
+  return SSL_TLSEXT_ERR_OK;
+}
+
 const tls::SslContext& calling_context() {
   static const tls::SslContext context = [] {
     tls::SslContext made = member_context(TLS_client_method());
@@ -133,6 +145,7 @@ const tls::SslContext& answering_context() {
     tls::SslContext made = member_context(TLS_server_method());
     SSL_CTX_set_psk_find_session_callback(made.get(), find_key);
     SSL_CTX_set_tlsext_servername_callback(made.get(), refuse_without_key);
+    SSL_CTX_set_alpn_select_cb(made.get(), choose_frames, nullptr);
     return made;
   }();
   return context;
@@ -141,14 +154,15 @@ const tls::SslContext& answering_context() {
 }  // namespace
 
 tls::SessionPtr session_to_member(std::span<const std::string> secrets, std::size_t tried,
-                                  const Address& member) {
+                                  const Address& member, bool trusts_fabric) {
   const std::string address = member.text();
   const auto offer = std::make_shared<Offer>(
       Offer{http::join(kProtocol, " ", address), derive(secrets[tried], "key", address)});
   for (const std::string& secret : secrets.subspan(tried))
     http::append(offer->identity, " ", tag_of(secret, address));
-  return std::make_shared<tls::Session>("", 0, [offer](tls::Session&) {
+  return std::make_shared<tls::Session>("", 0, [offer, trusts_fabric](tls::Session&) {
     SSL* ssl = open_with(calling_context(), offer.get());
+    if (trusts_fabric) SSL_set_alpn_protos(ssl, as_unsigned(kClearFrames), kClearFrames.size());
     SSL_set_connect_state(ssl);
     return ssl;
   });
@@ -161,6 +175,33 @@ tls::SessionPtr session_from_member(std::shared_ptr<Callee> callee) {
     SSL_set_accept_state(ssl);
     return ssl;
   });
+}
+
+bool has_clear_frames(const tls::Session& session) {
+  const unsigned char* chosen = nullptr;
+  unsigned size = 0;
+  SSL_get0_alpn_selected(session.ssl(), &chosen, &size);
+  return size > 0;
+}
+
+std::string seal(tls::Session& session, Bytes secret) {
+  std::size_t count = 0;
+  if (SSL_write_ex(session.ssl(), secret.data(), secret.size(), &count) != 1) ERR_clear_error();
+  return std::exchange(session.output, {});
+}
+
+std::optional<std::string> unseal(tls::Session& session, Bytes records) {
+  session.input = records;
+  session.input_used = 0;
+  std::string secret(records.size(), '\0');
+  std::size_t total = 0;
+  for (std::size_t count = 0; session.input_used < records.size(); total += count) {
+    if (SSL_read_ex(session.ssl(), secret.data() + total, secret.size() - total, &count) == 1) continue;
+    ERR_clear_error();
+    return std::nullopt;
+  }
+  secret.resize(total);
+  return secret;
 }
 
 }  // namespace proxy::cluster

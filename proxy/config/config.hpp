@@ -93,7 +93,7 @@ struct Config {
     bool enabled{};
     std::size_t memory_bytes_max{};
     std::size_t object_bytes_max{};
-    std::string disk_path;           // Empty for none.
+    std::vector<std::string> disk_paths;
     std::uint64_t disk_bytes_max{};  // 0 if unset.
     std::size_t fill_connections_max{};
     Milliseconds fill_stall_timeout{};
@@ -102,7 +102,7 @@ struct Config {
     // What is on the disk needs some memory for its heads.
     [[nodiscard]] std::size_t memory_limit() const {
       constexpr std::size_t kLeastWithDisk = std::size_t{4} << 20;
-      return enabled ? std::max(memory_bytes_max, disk_path.empty() ? 0 : kLeastWithDisk) : 0;
+      return enabled ? std::max(memory_bytes_max, disk_paths.empty() ? 0 : kLeastWithDisk) : 0;
     }
   } cache;
 
@@ -122,6 +122,7 @@ struct Config {
     std::vector<Name> members;  // Empty for no cluster.
     std::vector<std::string> secrets;
     Milliseconds timeout{};
+    bool trusts_fabric{};
   } cluster;
 
   struct Log {

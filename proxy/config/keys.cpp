@@ -88,9 +88,16 @@ void read_access_log(const Value& value, Config& config) {
 }
 
 void read_disk_path(const Value& value, Config& config) {
-  if (value.text().empty()) value.reject(R"(must be a directory, or "off")");
-  if (!http::equals_ignoring_case(value.text(), "off"))
-    config.cache.disk_path = std::filesystem::absolute(value.path());
+  constexpr std::size_t kDisksMax = 32;
+  std::vector<std::string>& paths = config.cache.disk_paths;
+  if (value.node().is_string() && http::equals_ignoring_case(value.text(), "off")) return;
+  for (const Value& one : value.list()) {
+    if (one.text().empty()) one.reject(R"(must be a directory, a list of them, or "off")");
+    const std::string path = std::filesystem::absolute(one.path());
+    if (std::ranges::count(paths, path) > 0) one.reject("names " + path + " twice");
+    paths.push_back(path);
+  }
+  if (paths.size() > kDisksMax) value.reject(http::join("may name at most ", kDisksMax, " directories"));
 }
 
 std::string file_path(const Value& value) {
@@ -172,6 +179,7 @@ std::vector<Key> make_keys() {
     {"cluster.members", reload, "", read_members},
     {"cluster.secret_file", reload, "", read_secrets},
     {"cluster.timeout_ms", reload, "3000", [](V v, C c) { c.cluster.timeout = Milliseconds(v.number(500, 600000)); }},
+    {"cluster.trust_fabric", reload, "false", [](V v, C c) { c.cluster.trusts_fabric = v.flag(); }},
     {"log.level", reload, R"("info")", [](V v, C c) { c.log.level = kLevels[v.choice(kLevels)]; }},
     {"log.access", reload, R"("off")", read_access_log},
     {"log.format", reload, R"("squid")", [](V v, C c) { assign(c.log.format, v.choice(kFormats)); }},

@@ -159,7 +159,7 @@ std::shared_ptr<const Config> load_config(const ConfigSources& sources, const Co
   }
   if (!config->cluster.members.empty() && config->cluster.secrets.empty())
     values.find("cluster.members")->reject("needs cluster.secret_file, by which members know each other");
-  if (const Config::Cache& cache = config->cache; cache.enabled && cache.disk_path.empty() &&
+  if (const Config::Cache& cache = config->cache; cache.enabled && cache.disk_paths.empty() &&
                                                   cache.memory_bytes_max != 0 &&
                                                   cache.object_bytes_max > cache.memory_bytes_max &&
                                                   !values.find("cache.object_bytes_max")->is_default()) {

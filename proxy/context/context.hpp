@@ -1,14 +1,15 @@
 // What the phases of a request are given.
 #pragma once
 
-#include "proxy/store/hasher.hpp"
-#include "proxy/store/store.hpp"
-#include "proxy/store/stored_body.hpp"
 #include "proxy/cluster/call.hpp"
 #include "proxy/context/succession.hpp"
 #include "proxy/context/uplink.hpp"
+#include "proxy/io/errand.hpp"
 #include "proxy/log/record.hpp"
 #include "proxy/permission/grants.hpp"
+#include "proxy/store/hasher.hpp"
+#include "proxy/store/store.hpp"
+#include "proxy/store/stored_body.hpp"
 #include "proxy/tls/authority.hpp"
 #include "proxy/upstream/fetch.hpp"
 
@@ -31,6 +32,8 @@ struct Services {
   cluster::Peers& peers;
   const Succession& succession;
   Uplink& uplink;
+  const std::vector<Services*>& workers;  // Of the others, only the mailbox may be touched.
+  Mailbox mailbox{loop};
   std::uint64_t cache_waiters = 0;
   store::ServedBytes served{};
   std::uint64_t fills_resumed = 0;

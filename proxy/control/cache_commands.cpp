@@ -2,12 +2,12 @@
 
 #include <boost/algorithm/hex.hpp>
 
-#include "proxy/store/body_file.hpp"
-#include "proxy/store/disk_tier.hpp"
 #include "proxy/control/cluster_commands.hpp"
-#include "proxy/upkeep/discard.hpp"
 #include "proxy/control/warm.hpp"
 #include "proxy/sites/key.hpp"
+#include "proxy/store/body_file.hpp"
+#include "proxy/store/disk_tier.hpp"
+#include "proxy/upkeep/discard.hpp"
 
 namespace proxy::control {
 namespace {
@@ -55,6 +55,19 @@ std::string url_of(const std::string& key) {
   return printable;
 }
 
+// One that has failed does not keep the work from the others. Returns its fault, or null.
+std::exception_ptr on_each_disk(store::Store& store, const std::function<void(store::DiskTier&)>& work) {
+  std::exception_ptr failure;
+  for (const auto& tier : store.disks()) {
+    try {
+      work(*tier);
+    } catch (const disk::Fault&) {
+      failure = std::current_exception();
+    }
+  }
+  return failure;
+}
+
 Json list(const Json& request, store::Store& store, const LineSocket& client) {
   const std::string prefix = request.contains("prefix") ? key_of(request.at("prefix")) : "";
   const std::size_t most = request.at("limit");
@@ -63,14 +76,16 @@ Json list(const Json& request, store::Store& store, const LineSocket& client) {
                      : sort == "hits" ? disk::SortBy::Hits
                                       : disk::SortBy::Key;
   std::vector<disk::Summary> objects;
-  if (store::DiskTier* tier = store.disk()) {
-    tier->disk.await_index([&](disk::Catalog& catalog) {
-      tier->record_hits(catalog);
-      objects = catalog.list(prefix, order, most);
+  const auto failure = on_each_disk(store, [&](store::DiskTier& tier) {
+    tier.disk.await_index([&](disk::Catalog& catalog) {
+      tier.record_hits(catalog);
+      std::ranges::move(catalog.list(prefix, order, most), std::back_inserter(objects));
     });
-  }
+  });
+  if (failure && objects.empty()) std::rethrow_exception(failure);
   for (auto& listed : store.list_memory_only(prefix))
-    objects.push_back({0, std::move(listed.key), listed.length, listed.held_bytes, listed.hits, false, listed.has_head});
+    objects.push_back(
+        {0, std::move(listed.key), listed.length, listed.held_bytes, listed.hits, false, listed.has_head});
   const auto weight = [order](const disk::Summary& object) -> std::uint64_t {
     if (order == disk::SortBy::Key) return 0;
     return order == disk::SortBy::Size ? object.held_bytes : object.hits;
@@ -116,13 +131,17 @@ Json purge(const Json& request, Services& worker) {
     keys = is_prefix ? std::vector{key_of(request.at("prefix"))} : keys_of(request.at("url"), worker);
   }
   std::size_t count = 0;
+  std::exception_ptr failure;
   for (const std::string& key : keys) {
     // Twice, because until it has gone from both, each tier can bring an object back to the other.
     for (int pass = 0; pass < 2; ++pass) {
       count += store.invalidate_in_memory(key, is_prefix);
-      if (store.disk() != nullptr) count += purge_from_disk(store.disk()->disk, key, is_prefix);
+      if (const auto fault = on_each_disk(
+              store, [&](store::DiskTier& tier) { count += purge_from_disk(tier.disk, key, is_prefix); }))
+        failure = fault;
     }
   }
+  if (failure) std::rethrow_exception(failure);
   return {{"purged", count}, {"in_cluster", worker.peers.membership.roster() != nullptr}};
 }
 
@@ -184,30 +203,35 @@ bool verify_object(store::DiskTier& tier, disk::ObjectId id,
 }
 
 Json verify(store::Store& store, const LineSocket& client) {
-  store::DiskTier* tier = store.disk();
-  if (tier == nullptr) throw std::runtime_error("cache.disk_path is unset, so there is no disk to check");
+  if (store.disks().empty())
+    throw std::runtime_error("cache.disk_path is unset, so there is no disk to check");
   std::uint64_t objects = 0;
   std::uint64_t bytes = 0;
   std::uint64_t damaged = 0;
+  std::uint64_t length = 0;
+  for (const auto& tier : store.disks()) length += tier->disk.usage().bytes;
   TimePoint next_word = Clock::now();
   const auto on_checked = [&](std::uint64_t count) {
     bytes += count;
     if (Clock::now() < next_word) return;
     next_word = Clock::now() + Milliseconds(100);
-    client.send({{"bytes", bytes}, {"length", tier->disk.usage().bytes}});
+    client.send({{"bytes", bytes}, {"length", length}});
   };
-  std::vector<disk::Summary> step;
-  do {
-    const disk::ObjectId last = step.empty() ? 0 : step.back().id;
-    tier->disk.await_index([&](disk::Catalog& catalog) { step = catalog.after(last, kObjectsEachStep); });
-    objects += step.size();
-    for (const disk::Summary& object : step) {
-      if (verify_object(*tier, object.id, on_checked)) continue;
-      ++damaged;
-      tier->disk.health.on_loss(disk::Health::Damage, "sdproxy cache verify found damage");
-      client.send({{"url", url_of(object.key)}});
-    }
-  } while (step.size() == kObjectsEachStep);
+  const auto failure = on_each_disk(store, [&](store::DiskTier& tier) {
+    std::vector<disk::Summary> step;
+    do {
+      const disk::ObjectId last = step.empty() ? 0 : step.back().id;
+      tier.disk.await_index([&](disk::Catalog& catalog) { step = catalog.after(last, kObjectsEachStep); });
+      objects += step.size();
+      for (const disk::Summary& object : step) {
+        if (verify_object(tier, object.id, on_checked)) continue;
+        ++damaged;
+        tier.disk.health.on_loss(disk::Health::Damage, "sdproxy cache verify found damage");
+        client.send({{"url", url_of(object.key)}});
+      }
+    } while (step.size() == kObjectsEachStep);
+  });
+  if (failure) std::rethrow_exception(failure);
   return {{"objects", objects}, {"bytes", bytes}, {"damaged", damaged}};
 }
 

@@ -15,6 +15,8 @@ namespace proxy::disk {
 namespace {
 std::mutex uses_mutex;
 std::map<std::string, int> uses;
+constexpr std::size_t kSectorBytes = 4096;
+constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older headers lack.
 }  // namespace
 
 File::Use::Use(const std::string& path) : path_(&path) {
@@ -37,7 +39,7 @@ File::~File() {
     std::ignore = ftruncate(file_.get(), 0);
 }
 
-File::File(const std::filesystem::path& path, bool make_if_missing) : path_(path) {
+File::File(const std::filesystem::path& path, bool make_if_missing, bool is_bulk) : path_(path) {
   const auto open_file = [&] {
     return open(path_.c_str(), O_RDWR | (make_if_missing ? O_CREAT : 0) | O_CLOEXEC | O_NOFOLLOW, 0600);
   };
@@ -53,10 +55,19 @@ File::File(const std::filesystem::path& path, bool make_if_missing) : path_(path
   // Workers read this descriptor. Neither a new access time nor the kernel's read-ahead may make them wait.
   fcntl(file_.get(), F_SETFL, O_NOATIME);
   posix_fadvise(file_.get(), 0, 0, POSIX_FADV_RANDOM);
+  if (is_bulk)
+    direct_ = sdp::UniqueFd(open(path_.c_str(), O_RDWR | O_DIRECT | O_NOATIME | O_CLOEXEC | O_NOFOLLOW));
 }
 
-// A write is a copy, and the scheduler would let it keep a worker off their shared core for milliseconds.
-void File::write(std::uint64_t offset, Bytes bytes) const {
+bool File::write(std::uint64_t offset, Bytes bytes) const {
+  const bool is_aligned =
+      (offset | bytes.size() | reinterpret_cast<std::uintptr_t>(bytes.data())) % kSectorBytes == 0;
+  // Whatever stops this, the other way either gets past it or names it.
+  if (direct_ && is_aligned &&
+      pwrite(direct_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) == std::ssize(bytes))
+    return false;
+  // This write is a copy, and the scheduler would let it keep a worker off their shared core for
+  // milliseconds.
   constexpr std::size_t kStepBytes = std::size_t{64} * 1024;
   constexpr auto kTurn = std::chrono::microseconds(200);
   for (TimePoint turn_ends = Clock::now() + kTurn; !bytes.empty();) {
@@ -69,6 +80,7 @@ void File::write(std::uint64_t offset, Bytes bytes) const {
     std::this_thread::yield();
     turn_ends = Clock::now() + kTurn;
   }
+  return true;
 }
 
 bool File::check(ObjectId id, const Extent& extent) const {
@@ -81,6 +93,25 @@ bool File::load(ObjectId id, const Extent& extent, char* into) const {
   if (count < 0) fail("read " + path_);
   const Bytes bytes(into, count);
   return bytes.size() == extent.count && checksum(id, extent.first, bytes) == extent.checksum;
+}
+
+std::optional<bool> File::load_directly(ObjectId id, const Extent& extent, char* block) const {
+  if (!direct_ || extent.first % kSectorBytes != 0) return std::nullopt;
+  const std::size_t sectors = (extent.count + kSectorBytes - 1) / kSectorBytes;
+  const ssize_t count = pread(direct_.get(), block, sectors * kSectorBytes, static_cast<off_t>(extent.first));
+  if (count < 0) return std::nullopt;
+  return std::cmp_greater_equal(count, extent.count) &&
+         checksum(id, extent.first, {block, extent.count}) == extent.checksum;
+}
+
+// The mapping is never touched. Where any of this fails, a later read brings small pages.
+void File::load_huge_page(std::uint64_t offset) const {
+  void* mapped = mmap(nullptr, kHugePageBytes, PROT_READ, MAP_SHARED, file_.get(),
+                      static_cast<off_t>(offset - (offset % kHugePageBytes)));
+  if (mapped == MAP_FAILED) return;
+  for (const int advice : {MADV_HUGEPAGE, MADV_RANDOM, kPopulateRead})
+    madvise(mapped, kHugePageBytes, advice);
+  munmap(mapped, kHugePageBytes);
 }
 
 void File::sync() const {

@@ -12,6 +12,8 @@
 
 namespace proxy::disk {
 
+inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+
 class File : Pinned {
  public:
   // What a change to the file by someone else would alter.
@@ -22,13 +24,19 @@ class File : Pinned {
     bool operator==(const Stamp&) const = default;
   };
 
-  // This and the next five may wait for the disk, and throw a Fault.
-  File(const std::filesystem::path& path, bool make_if_missing);
-  void write(std::uint64_t offset, Bytes bytes) const;
+  // These may wait for the disk, and throw a Fault.
+  File(const std::filesystem::path& path, bool make_if_missing, bool is_bulk = false);
+  // False if the bytes went past the page cache, as those of a bulk file do where they are aligned.
+  bool write(std::uint64_t offset, Bytes bytes) const;  // NOLINT(modernize-use-nodiscard)
   // Whether the extent matches its checksum. It is then in the page cache.
   [[nodiscard]] bool check(ObjectId id, const Extent& extent) const;
   // The same, and leaves its bytes in `into`.
   [[nodiscard]] bool load(ObjectId id, const Extent& extent, char* into) const;
+  // Past the page cache, into a block. Unset if that cannot be done for this extent.
+  [[nodiscard]] std::optional<bool> load_directly(ObjectId id, const Extent& extent, char* block) const;
+  // Brings the huge page around `offset` into the page cache. It is then much cheaper to send than small
+  // ones.
+  void load_huge_page(std::uint64_t offset) const;
   void sync() const;
   [[nodiscard]] Stamp stamp() const;
   // May wait too.
@@ -59,6 +67,7 @@ class File : Pinned {
   std::string path_;
   Use use_{path_};
   sdp::UniqueFd file_;
+  sdp::UniqueFd direct_;  // Some file systems give none.
 };
 
 }  // namespace proxy::disk

@@ -1,6 +1,9 @@
 #include "proxy/disk/record.hpp"
 
 #include <xxhash.h>
+#ifdef SDPROXY_XXH_DISPATCH
+#include <xxh_x86dispatch.h>  // Chooses the vector code at run time.
+#endif
 
 #include <system_error>
 

@@ -1,12 +1,12 @@
 #include "proxy/exchange/exchange.hpp"
 
 #include "proxy/exchange/authorize.hpp"
-#include "proxy/lookup/answer.hpp"
 #include "proxy/exchange/intercept.hpp"
-#include "proxy/lookup/look_up.hpp"
 #include "proxy/exchange/read_request.hpp"
 #include "proxy/exchange/send_answer.hpp"
 #include "proxy/exchange/tunnel.hpp"
+#include "proxy/lookup/answer.hpp"
+#include "proxy/lookup/look_up.hpp"
 #include "proxy/sites/key.hpp"
 #include "proxy/upstream/connect.hpp"
 
@@ -40,7 +40,7 @@ void Exchange::serve(const Client& client) {
   trail_ = {};
   start_ = {loop().now(), channel.bytes_out, channel.bytes_in};
   tunnel_opened_ = probe_client_at_ = kNever;
-  keep_alive_ = reported_ = must_end_ = awaits_reader = false;
+  keep_alive_ = reported_ = must_end_ = awaits_reader = moves_bulk = false;
   reply_.begin(channel, *config_);
   start(run());
 }
@@ -205,8 +205,7 @@ void Exchange::report(bool whole, bool denied, Bytes failure_kind) {
   std::string protected_by;
   if (!services_.config->log.access.empty()) {
     if (const sites::Site* site = context_.site()) bare_path = sites::BareUrl(*site, request_.url).text();
-    if (request_.is_protected)
-      protected_by = sites::protected_by(context_.site_rules(), request_);
+    if (request_.is_protected) protected_by = sites::protected_by(context_.site_rules(), request_);
     record.protected_by = protected_by;
     record.end_ms = loop().unix_ms();
     record.via_parent = trail_.fetch.via_parent;

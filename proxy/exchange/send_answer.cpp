@@ -1,13 +1,13 @@
 #include "proxy/exchange/send_answer.hpp"
 
-#include "proxy/rfc9111/conditional.hpp"
-#include "proxy/store/disk_tier.hpp"
-#include "proxy/rfc9111/version.hpp"
-#include "proxy/upkeep/digest_check.hpp"
-#include "proxy/lookup/answer.hpp"
-#include "proxy/upkeep/writes.hpp"
 #include "proxy/http/date.hpp"
+#include "proxy/lookup/answer.hpp"
+#include "proxy/rfc9111/conditional.hpp"
+#include "proxy/rfc9111/version.hpp"
 #include "proxy/sites/key.hpp"
+#include "proxy/store/disk_tier.hpp"
+#include "proxy/upkeep/digest_check.hpp"
+#include "proxy/upkeep/writes.hpp"
 
 namespace proxy::exchange {
 namespace {
@@ -72,7 +72,7 @@ Task<bool> purge(const Context& context, ReplyWriter& reply) {
   for (const std::string& key : keys) {
     const store::Store::Purged purged = context.services.cache.invalidate(key);
     bool confirmed = !purged.on_disk;
-    if (!confirmed && done && context.services.cache.disk()->disk.is_open())
+    if (!confirmed && done && !purged.on_disk->awaits_failed_disk)
       confirmed = co_await purged.on_disk->wait(context.job);
     done &= confirmed;
     found |= purged.found || (confirmed && purged.on_disk && purged.on_disk->found);
@@ -138,7 +138,8 @@ Task<bool> send_stored(const Context& context, lookup::Answer& answer, ReplyWrit
   const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : store::kNoEnd;
   // The origin may have granted only this range.
   const bool may_read_all = head.status != 206 || !request.is_protected;
-  fill::Reader reader(context, answer.stored, {first, end, may_read_all}, fill::Reader::For::Client, std::move(answer.fill));
+  fill::Reader reader(context, answer.stored, {first, end, may_read_all}, fill::Reader::For::Client,
+                      std::move(answer.fill));
   const bool whole = co_await reply.send(head, reader.body);
   upkeep::check_digest(context, answer.stored.entry);
   co_return whole;

@@ -10,21 +10,14 @@ namespace {
 constexpr std::size_t kFillsForPrefetchMax = 8;
 constexpr std::uint64_t kPrefetchReach = 32768;  // In stripes.
 
-std::optional<Members> members_of(const Context& context, const cluster::RosterPtr& roster, Bytes key) {
-  if (!roster) return std::nullopt;
-  const auto is_up = [&peers = context.services.peers, roster](std::size_t member) {
-    return peers.is_up(roster->members[member]);
-  };
-  return Members{roster->ids, roster->self, key, is_up, context.config->cluster.timeout, std::random_device{}()};
-}
-
 // From when the origin might refuse it. A credential that names no end may end at any time.
 TimePoint earliest_expiry(const Context& context) {
   constexpr std::time_t kClockErrorSeconds = 60;
   const http::Request& request = context.request;
   Bytes query = request.url.path;
   http::take_until(query, '?');
-  if (!request.is_protected && query.empty() && !request.has_login() && !request.has(http::Name::Cookie)) return kNever;
+  if (!request.is_protected && query.empty() && !request.has_login() && !request.has(http::Name::Cookie))
+    return kNever;
   auto expiry = permission::expiry_of_query(query);
   if (!expiry) expiry = permission::expiry_of_token(request.get(http::Name::Authorization));
   const Loop& loop = context.job.loop();
@@ -34,23 +27,41 @@ TimePoint earliest_expiry(const Context& context) {
 
 }  // namespace
 
-Fill::Fill(const Context& context, std::shared_ptr<store::Body> body, const Terms& terms, cluster::RosterPtr members)
-    : services(context.services),
-      asker(context),
+Fill::Fill(const Context& context, std::shared_ptr<store::Body> body, const Terms& terms,
+           cluster::RosterPtr members)
+    : asker(context),
       roster(std::move(members)),
-      plan(std::move(body), terms, members_of(context, roster, asker.request.key()), services.uplink, services.loop.now()) {}
+      caller_(&context.services),
+      workers_(caller_->workers),
+      first_worker_(std::ranges::find(workers_, caller_) - workers_.begin()),
+      plan_(std::move(body), terms, this->members(), caller_->uplink, caller_->loop.now()) {}
+
+std::optional<Members> Fill::members() {
+  if (!roster) return std::nullopt;
+  const auto is_up = [this](std::size_t member) { return caller_->peers.is_up(roster->members[member]); };
+  return Members{
+      roster->ids,           roster->self, asker.request.key(), is_up, asker.config->cluster.timeout,
+      std::random_device{}()};
+}
+
+Services& Fill::next_worker() {
+  // Each keeps connections of its own, which more of them would rarely use again.
+  constexpr std::size_t kWorkersMax = 16;
+  return *workers_[(first_worker_ + (lanes_++ % kWorkersMax)) % workers_.size()];
+}
 
 Terms terms_for(const Context& context, std::uint64_t end) {
   const Config& config = *context.config;
   const http::Request& request = context.request;
-  return {.end = end,
-          .connections_max = config.cache.fill_connections_max,
-          .stall_patience = config.cache.fill_stall_timeout,
-          .response_patience = config.upstream.response_timeout,
-          .may_expire_at = earliest_expiry(context),
-          .furthest = furthest_source(context),
-          .range_is_signed = request.is_protected && permission::must_go_as_it_is(context.site_rules(), request),
-          .range_may_be_signed = request.is_protected};
+  return {
+      .end = end,
+      .connections_max = config.cache.fill_connections_max,
+      .stall_patience = config.cache.fill_stall_timeout,
+      .response_patience = config.upstream.response_timeout,
+      .may_expire_at = earliest_expiry(context),
+      .furthest = furthest_source(context),
+      .range_is_signed = request.is_protected && permission::must_go_as_it_is(context.site_rules(), request),
+      .range_may_be_signed = request.is_protected};
 }
 
 Terms owners_terms(const Context& context, std::uint64_t end) {
@@ -62,14 +73,15 @@ Terms owners_terms(const Context& context, std::uint64_t end) {
   return terms;
 }
 
-void take_reply(const Context& context, const store::EntryPtr& entry, store::ClaimPtr claim, upstream::FetchPtr fetch,
-                bool needs_no_reader) {
+void take_reply(const Context& context, const store::EntryPtr& entry, store::ClaimPtr claim,
+                upstream::FetchPtr fetch, bool needs_no_reader) {
   Terms terms = terms_for(context, claim->reach());
   terms.needs_no_reader = needs_no_reader;
   const auto fill = std::make_shared<Fill>(context, entry->body, terms);
   const Loop& loop = context.job.loop();
   const Milliseconds round_trip(std::max<std::int64_t>(0, loop.unix_ms() - fetch->requested_ms()));
-  run(fill, fill->plan.adopt(std::move(claim), round_trip, loop.now()), std::move(fetch));
+  Lane* lane = fill->plan(context.services)->adopt(std::move(claim), round_trip, loop.now());
+  run(context.services, fill, lane, std::move(fetch));
 }
 
 void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked, std::uint64_t ahead) {
@@ -87,7 +99,8 @@ void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked,
     --left;
     const auto fill = std::make_shared<Fill>(context, body.shared_from_this(),
                                              owners_terms(context, std::min(ahead, (stripe + 1) * size)));
-    run(fill, fill->plan.fetch_from(stripe * size, context.job.loop().now()));
+    Lane* lane = fill->plan(context.services)->fetch_from(stripe * size, context.job.loop().now());
+    run(context.services, fill, lane);
   }
 }
 

@@ -1,4 +1,5 @@
-// Starts plans for requests. Their lanes outlive the request, and end soon after the last reader has lost interest.
+// Starts plans for requests. Their lanes outlive the request, and end soon after the last reader has lost
+// interest.
 #pragma once
 
 #include "proxy/context/context.hpp"
@@ -6,17 +7,42 @@
 
 namespace proxy::fill {
 
-// What the lanes of one plan share.
-struct Fill : Pinned {
-  // In stripes, if there is a roster.
-  Fill(const Context& context, std::shared_ptr<store::Body> body, const Terms& terms, cluster::RosterPtr members = nullptr);
+// What the lanes of one plan share, on whichever workers they run.
+class Fill : Pinned {
+ public:
+  // The plan, locked until the end of the expression.
+  struct Locked {
+    FillPlan* operator->() const { return &plan; }
+    std::unique_lock<std::mutex> lock;
+    FillPlan& plan;
+  };
 
-  Services& services;
+  // In stripes, if there is a roster.
+  Fill(const Context& context, std::shared_ptr<store::Body> body, const Terms& terms,
+       cluster::RosterPtr members = nullptr);
+
+  Locked plan(Services& caller) {
+    std::unique_lock lock(mutex_);
+    caller_ = &caller;
+    return {std::move(lock), plan_};
+  }
+  // They take turns, so that fetching and decrypting use several cores.
+  Services& next_worker();
+
   KeptRequest asker;
-  cluster::RosterPtr roster;
-  FillPlan plan;
+  const cluster::RosterPtr roster;
   Notifier on_state;
-  bool is_outdated = false;
+  std::atomic<bool> is_outdated{false};
+
+ private:
+  std::optional<Members> members();
+
+  std::mutex mutex_;
+  Services* caller_;
+  const std::vector<Services*>& workers_;
+  std::size_t first_worker_;
+  std::atomic<std::size_t> lanes_{0};
+  FillPlan plan_;
 };
 using FillPtr = std::shared_ptr<Fill>;
 
@@ -24,10 +50,10 @@ Terms terms_for(const Context& context, std::uint64_t end);
 // For bytes that this member owns. They are fetched to the end, whoever stays to read them.
 Terms owners_terms(const Context& context, std::uint64_t end);
 // Does nothing with a null lane.
-void run(const FillPtr& fill, Lane* lane, upstream::FetchPtr reply_in_hand = nullptr);
+void run(Services& services, const FillPtr& fill, Lane* lane, upstream::FetchPtr reply_in_hand = nullptr);
 
-void take_reply(const Context& context, const store::EntryPtr& entry, store::ClaimPtr claim, upstream::FetchPtr fetch,
-                bool needs_no_reader);
+void take_reply(const Context& context, const store::EntryPtr& entry, store::ClaimPtr claim,
+                upstream::FetchPtr fetch, bool needs_no_reader);
 // The readers will come for this member's next stripes soon, so the origin's delay need not be theirs.
 void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked, std::uint64_t ahead);
 

@@ -11,8 +11,8 @@ namespace {
 
 class Filler final : public Errand {
  public:
-  Filler(FillPtr fill, Lane& lane, upstream::FetchPtr reply_in_hand)
-      : Errand(fill->services.loop), fill_(std::move(fill)), lane_(lane) {
+  Filler(Services& services, FillPtr fill, Lane& lane, upstream::FetchPtr reply_in_hand)
+      : Errand(services.loop), services_(services), fill_(std::move(fill)), lane_(lane) {
     intake_.emplace(*this, services_.cache, *lane.claim, context_.config->cache.object_bytes_max);
     if (!reply_in_hand) return;
     reply_in_hand->move_to(*this);
@@ -22,13 +22,15 @@ class Filler final : public Errand {
     cancel();
     source_.reset();
     intake_.reset();
-    plan_.remove(lane_);
+    plan()->remove(lane_);
     fill_->on_state.notify();
   }
 
   void begin() { launch(services_.jobs, run()); }
 
  private:
+  Fill::Locked plan() { return fill_->plan(services_); }
+
   Task<Done> run() {
     if (!source_) co_await yield();  // So that no lane ends while its plan is adding others.
     for (bool goes_on = true; goes_on;) {
@@ -37,14 +39,15 @@ class Filler final : public Errand {
       intake_->end_reply();
       if (outcome == Outcome::Done) count_stripe();
       const bool was_cut = outcome == Outcome::Broken && !lane_.turn.member;
-      goes_on = plan_.on_outcome(lane_, outcome, loop().now());
+      goes_on = plan()->on_outcome(lane_, outcome, loop().now());
       if (goes_on && was_cut) ++services_.fills_resumed;
     }
     intake_->close();
-    plan_.retire(lane_);
+    plan()->retire(lane_);
     add_lanes();
     while (!intake_->is_drained()) co_await wait(kNever);
-    for (add_lanes(); plan_.awaits_readers(); add_lanes()) co_await wait(kNever);
+    plan()->release(lane_);
+    for (add_lanes(); plan()->awaits_readers(lane_); add_lanes()) co_await wait(kNever);
     co_return Done{};
   }
 
@@ -53,17 +56,19 @@ class Filler final : public Errand {
     store::Claim& claim = *lane_.claim;
     if (!source_) {
       co_await sleep_until(turn.not_before);
-      source_ = turn.member ? member_source(services_.peers, fill_->roster->members[*turn.member]) : origin_source();
+      source_ = turn.member ? member_source(services_.peers, fill_->roster->members[*turn.member])
+                            : origin_source();
       Task<Reply> asking = source_->ask(context_, turn, claim);
-      if (!turn.member && !turn.is_lifeline) fetch_ahead(context_, claim.body(), claim.position(), turn.ahead);
+      if (!turn.member && !turn.is_lifeline)
+        fetch_ahead(context_, claim.body(), claim.position(), turn.ahead);
       const Reply reply = co_await asking;
       if (reply.verdict == Verdict::OtherVersion) drop_outdated();
-      if (const auto outcome = plan_.on_reply(lane_, reply, loop().now())) co_return *outcome;
+      if (const auto outcome = plan()->on_reply(lane_, reply, loop().now())) co_return *outcome;
     }
     for (Waiter called(*this, claim.body().room);; intake_->end_reply()) {
       while (!called.holds([&claim] { return !claim.is_parked(); })) co_await wait(kNever);
       const Outcome outcome = co_await move_bytes(source_->body());
-      if (outcome != Outcome::Overtaken || !plan_.parks(lane_, loop().now())) co_return outcome;
+      if (outcome != Outcome::Overtaken || !plan()->parks(lane_, loop().now())) co_return outcome;
       add_lanes();
     }
   }
@@ -73,8 +78,9 @@ class Filler final : public Errand {
     for (Stall stall;;) {
       const Pump::State state = pump.run();
       const bool awaits_source = state == Pump::State::AwaitsSource;
-      const bool is_in_time = plan_.on_progress(lane_, awaits_source, loop().now());
-      if (plan_.state() != state_seen_) add_lanes();
+      const bool is_in_time = plan()->on_progress(lane_, awaits_source, loop().now());
+      if (plan()->state() != state_seen_) add_lanes();
+      moves_bulk = moves_bulk || state == Pump::State::Yielding;
       if (state == Pump::State::Done) co_return Outcome::Done;
       if (state == Pump::State::SinkFailed) co_return Outcome::Overtaken;
       const TimePoint deadline =
@@ -85,14 +91,15 @@ class Filler final : public Errand {
   }
 
   void add_lanes() {
-    while (Lane* lane = plan_.add_lane(loop().now())) fill::run(fill_, lane);
-    if (std::exchange(state_seen_, plan_.state()) != plan_.state()) fill_->on_state.notify();
+    while (Lane* lane = plan()->add_lane(loop().now())) fill::run(services_, fill_, lane);
+    const FillPlan::State state = plan()->state();
+    if (std::exchange(state_seen_, state) != state) fill_->on_state.notify();
   }
 
   void drop_outdated() {
-    store::Body& body = plan_.body();
+    store::Body& body = lane_.claim->body();
     services_.cache.remove(body);
-    if (!fill_->roster || std::exchange(fill_->is_outdated, true)) return;
+    if (!fill_->roster || fill_->is_outdated.exchange(true)) return;
     services_.cache.mark_unshared(body.key().name);  // The next miss may come before the home has heard.
     upkeep::drop_version_at_home(services_, *fill_->roster, body.key());
   }
@@ -100,9 +107,9 @@ class Filler final : public Errand {
   void count_stripe() {
     using cluster::Membership;
     if (!fill_->roster || lane_.turn.is_lifeline) return;
-    ++services_.peers.membership.stripes_read[!lane_.giver              ? Membership::FromOrigin
-                                              : plan_.is_owners(lane_) ? Membership::FromOwner
-                                                                       : Membership::FromNextInRank];
+    ++services_.peers.membership.stripes_read[!lane_.giver               ? Membership::FromOrigin
+                                              : plan()->is_owners(lane_) ? Membership::FromOwner
+                                                                         : Membership::FromNextInRank];
   }
 
   bool is_wanted() override {
@@ -110,24 +117,27 @@ class Filler final : public Errand {
     if (is_due) next_tick_ = next_multiple(loop().now(), FillPlan::kTick);
     check_at(next_tick_);
     if (is_due) add_lanes();
-    return !is_due || plan_.keeps(lane_, loop().now());
+    return !is_due || plan()->keeps(lane_, loop().now());
   }
 
+  Services& services_;
   FillPtr fill_;
   Lane& lane_;
-  FillPlan& plan_ = fill_->plan;
-  Services& services_ = fill_->services;
   const Context context_ = fill_->asker.on(*this, services_);
   std::optional<store::Intake> intake_;
   SourcePtr source_;
-  FillPlan::State state_seen_ = plan_.state();
+  FillPlan::State state_seen_ = FillPlan::State::Starting;
   TimePoint next_tick_ = next_multiple(loop().now(), FillPlan::kTick);
 };
 
 }  // namespace
 
-void run(const FillPtr& fill, Lane* lane, upstream::FetchPtr reply_in_hand) {
-  if (lane != nullptr) (new Filler(fill, *lane, std::move(reply_in_hand)))->begin();
+void run(Services& services, const FillPtr& fill, Lane* lane, upstream::FetchPtr reply_in_hand) {
+  if (lane == nullptr) return;
+  Services& worker = fill->next_worker();
+  if (reply_in_hand || &worker == &services)
+    return (new Filler(services, fill, *lane, std::move(reply_in_hand)))->begin();
+  worker.mailbox.send([&worker, fill, lane] { (new Filler(worker, fill, *lane, nullptr))->begin(); });
 }
 
 }  // namespace proxy::fill

@@ -29,7 +29,7 @@ struct Lane {
   Turn turn;
 
   // The rest is the plan's own.
-  enum State : std::uint8_t { Running, Parked, Retired };
+  enum State : std::uint8_t { Running, Parked, Retired, Released, Leaving };
   State state = Running;
   std::uint64_t from = 0;  // How far it had come before this turn.
   std::uint64_t stripe = 0;

@@ -105,8 +105,7 @@ Lane* FillPlan::keep_lifeline(std::uint64_t first, TimePoint now) {
 }
 
 Lane* FillPlan::add_lane(TimePoint now) {
-  if (state_ != State::Running || relies_on_others_ || terms_.range_is_signed || !body_->has_ranges())
-    return nullptr;
+  if (!may_add_lanes()) return nullptr;
   if (!stripes_) return add_connection(now);
   Lane* lifeline = add_shared_lifeline(now);
   return lifeline != nullptr ? lifeline : add_stripe(now);
@@ -277,7 +276,7 @@ bool FillPlan::goes_on_at_origin(Lane& lane, Outcome outcome, TimePoint now) {
 }
 
 bool FillPlan::keeps(Lane& lane, TimePoint now) {
-  if (lane.state == Lane::Retired) return true;
+  if (lane.state >= Lane::Retired) return true;
   if (lane.state == Lane::Parked && lane.claim->is_parked() &&
       (now >= lane.parked_until || body_->is_whole()))
     return false;

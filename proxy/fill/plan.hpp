@@ -2,8 +2,9 @@
 // connection or give up. It does no I/O, and time is an argument. Plans of one body keep out of each other's
 // way by their claims.
 //
-// A credential may expire part-way, where a client with no proxy would go on reading the reply that it has. So
-// a plan keeps a *lifeline*: an unread reply that runs to the end. In a cluster the home keeps one for all.
+// A credential may expire part-way, where a client with no proxy would go on reading the reply that it has.
+// So a plan keeps a *lifeline*: an unread reply that runs to the end. In a cluster the home keeps one for
+// all.
 #pragma once
 
 #include <functional>
@@ -23,7 +24,8 @@ struct Terms {
   Duration response_patience{};
   TimePoint may_expire_at = kNever;
   store::Source furthest = store::Source::Owner;
-  bool must_confirm = false;  // A client waits to learn whether this version is still to be had, so one try is all.
+  bool must_confirm =
+      false;  // A client waits to learn whether this version is still to be had, so one try is all.
   bool range_is_signed = false;
   bool range_may_be_signed = false;
   bool is_for_owner = false;  // A member that is refused a stripe leaves it to the reader's to find out why.
@@ -45,8 +47,8 @@ class FillPlan : Pinned {
   static constexpr Duration kTick = std::chrono::milliseconds(50);
   enum class State : std::uint8_t { Starting, Running, GivenUp };
 
-  FillPlan(std::shared_ptr<store::Body> body, const Terms& terms, std::optional<Members> members, Uplink& uplink,
-           TimePoint now);
+  FillPlan(std::shared_ptr<store::Body> body, const Terms& terms, std::optional<Members> members,
+           Uplink& uplink, TimePoint now);
 
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] store::Body& body() const { return *body_; }
@@ -73,8 +75,9 @@ class FillPlan : Pinned {
   bool keeps(Lane& lane, TimePoint now);
   // It gives up its claim, but counts until the disk or the readers have taken what it brought.
   void retire(Lane& lane);
+  void release(Lane& lane) { set_state(lane, Lane::Released); }
   // The last lane must then stay, to add others as the readers move on.
-  [[nodiscard]] bool awaits_readers();
+  [[nodiscard]] bool awaits_readers(Lane& lane);
   void remove(Lane& lane);
 
   [[nodiscard]] bool is_owners(const Lane& lane) const;
@@ -92,10 +95,17 @@ class FillPlan : Pinned {
   };
 
   [[nodiscard]] bool is_striped() const { return stripes_ && body_->has_ranges(); }
-  [[nodiscard]] std::uint64_t end() const { return std::min(terms_.end, body_->length().value_or(store::kNoEnd)); }
+  [[nodiscard]] std::uint64_t end() const {
+    return std::min(terms_.end, body_->length().value_or(store::kNoEnd));
+  }
+  [[nodiscard]] bool may_add_lanes() const {
+    return state_ == State::Running && !relies_on_others_ && !terms_.range_is_signed && body_->has_ranges();
+  }
   [[nodiscard]] std::uint64_t stripe_at(std::uint64_t position) const;
   [[nodiscard]] std::uint64_t end_of(std::uint64_t stripe) const;
-  [[nodiscard]] std::size_t count(Lane::State state) const { return std::ranges::count(lanes_, state, &Lane::state); }
+  [[nodiscard]] std::size_t count(Lane::State state) const {
+    return std::ranges::count(lanes_, state, &Lane::state);
+  }
   [[nodiscard]] std::uint64_t least_position(Lane::State state) const;
   [[nodiscard]] store::ClaimPtr new_claim() const;
   Lane& add(store::ClaimPtr claim, TimePoint now);

@@ -25,7 +25,8 @@ std::uint64_t FillPlan::end_of(std::uint64_t stripe) const {
 }
 
 bool FillPlan::is_owners(const Lane& lane) const {
-  return lane.giver && (lane.scheduled ? lane.scheduled->owner == lane.giver : stripes_->placement.owns(*lane.giver, lane.stripe));
+  return lane.giver && (lane.scheduled ? lane.scheduled->owner == lane.giver
+                                       : stripes_->placement.owns(*lane.giver, lane.stripe));
 }
 
 std::optional<std::size_t> FillPlan::choose_member(Lane& lane) {
@@ -48,17 +49,21 @@ std::uint64_t FillPlan::stripes_wanted() {
   return (std::min(end(), body_->wanted_until(frontier, window * size)) + size - 1) / size;
 }
 
-bool FillPlan::awaits_readers() {
-  if (lanes_.size() > 1 || !is_striped() || state_ != State::Running || terms_.range_is_signed || relies_on_others_)
-    return false;
-  const Schedule& schedule = stripes_->schedule;
-  return (schedule.end() * stripes_->bytes < end() || !schedule.is_empty()) && stripes_wanted() > 0;
+bool FillPlan::awaits_readers(Lane& lane) {
+  const bool is_last = lanes_.size() - count(Lane::Leaving) == 1;
+  const bool stays = is_last && is_striped() && may_add_lanes() &&
+                     (stripes_->schedule.end() * stripes_->bytes < end() || !stripes_->schedule.is_empty()) &&
+                     stripes_wanted() > 0;
+  if (!stays) set_state(lane, Lane::Leaving);
+  return stays;
 }
 
 Lane* FillPlan::add_stripe(TimePoint now) {
   Schedule& schedule = stripes_->schedule;
   // Other downloads of this body count too.
-  if (lanes_.size() >= Schedule::kLanes || body_->filler_count(store::Source::Owner) >= Schedule::kLanes) return nullptr;
+  if (count(Lane::Running) + count(Lane::Retired) >= Schedule::kLanes ||
+      body_->filler_count(store::Source::Owner) >= Schedule::kLanes)
+    return nullptr;
   const std::uint64_t wanted = stripes_wanted();
   if (wanted == 0) return nullptr;
   schedule.extend(wanted);
@@ -74,8 +79,10 @@ Lane* FillPlan::add_stripe(TimePoint now) {
 
 Lane* FillPlan::add_shared_lifeline(TimePoint now) {
   if (now < lifeline_due_ || is_refused_) return nullptr;
-  const std::uint64_t first = std::min({least_position(Lane::Running), stripes_->schedule.end() * stripes_->bytes, end()});
-  const double share_left = static_cast<double>(end() - first) / static_cast<double>(first + 1 - std::min(first, first_wanted_));
+  const std::uint64_t first =
+      std::min({least_position(Lane::Running), stripes_->schedule.end() * stripes_->bytes, end()});
+  const double share_left =
+      static_cast<double>(end() - first) / static_cast<double>(first + 1 - std::min(first, first_wanted_));
   if (share_left * std::chrono::duration<double>(now - began_at_) <= kFirstLifelineDelay) return nullptr;
   lifeline_due_ = now + kLifelinePeriod;
   return keep_lifeline(first, now);

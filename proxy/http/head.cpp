@@ -1,6 +1,7 @@
 #include "proxy/http/head.hpp"
 
 #include <array>
+#include <cstring>
 
 namespace proxy::http {
 namespace {
@@ -52,6 +53,23 @@ constexpr std::size_t slot_of(Bytes name) {
          kSlots;
 }
 
+// In any letter case. Eight bytes at a time, since every field comes this way.
+bool is_spelt(Bytes name, Bytes lower) {
+  if (name.size() != lower.size() || name.size() < 8) return std::ranges::equal(name, lower, {}, to_lower);
+  const auto is_same_at = [&](std::size_t at) {
+    std::uint64_t given = 0;
+    std::uint64_t wanted = 0;
+    std::memcpy(&given, name.data() + at, 8);
+    std::memcpy(&wanted, lower.data() + at, 8);
+    const std::uint64_t case_bits_of_letters = (wanted & 0x4040404040404040) >> 1;
+    return (given | case_bits_of_letters) == wanted;
+  };
+  for (std::size_t at = 0; at + 8 < name.size(); at += 8) {
+    if (!is_same_at(at)) return false;
+  }
+  return is_same_at(name.size() - 8);
+}
+
 constexpr auto kTable = [] {
   std::array<Name, kSlots> table{};
   for (std::size_t index = 1; index < kSpellings.size(); ++index) {
@@ -67,8 +85,7 @@ constexpr auto kTable = [] {
 Name classify(Bytes name) {
   if (name.empty()) return Name::Other;
   for (std::size_t slot = slot_of(name); kTable[slot] != Name::Other; slot = (slot + 1) % kSlots) {
-    if (std::ranges::equal(name, kSpellings[static_cast<std::size_t>(kTable[slot])], {}, to_lower))
-      return kTable[slot];
+    if (is_spelt(name, kSpellings[static_cast<std::size_t>(kTable[slot])])) return kTable[slot];
   }
   return Name::Other;
 }

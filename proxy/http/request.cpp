@@ -124,7 +124,8 @@ bool logs_in_connection(Bytes value) {
 
 bool Request::has_login() const {
   const auto is_login = [](const Field& field) {
-    return field.id == Name::Other && !field.hop_by_hop && looks_like_a_credential(field.name);
+    return field.id == Name::Other && !field.hop_by_hop && !is_harmless(field) &&
+           looks_like_a_credential(field.name);
   };
   // A strict request with such a field has a protected key, unless its site vouches for the field.
   return has(Name::Authorization) || (!is_strict() && std::ranges::any_of(fields, is_login));

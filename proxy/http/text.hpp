@@ -26,7 +26,13 @@ constexpr bool equals_ignoring_case(Bytes left, Bytes right) {
   return std::ranges::equal(left, right, {}, to_lower, to_lower);
 }
 
-constexpr Bytes trim(Bytes text, Bytes blanks = " \t") {
+constexpr Bytes trim(Bytes text) {
+  while (!text.empty() && (text.front() == ' ' || text.front() == '\t')) text.remove_prefix(1);
+  while (!text.empty() && (text.back() == ' ' || text.back() == '\t')) text.remove_suffix(1);
+  return text;
+}
+
+constexpr Bytes trim(Bytes text, Bytes blanks) {
   const auto first = text.find_first_not_of(blanks);
   return first == Bytes::npos ? Bytes{} : text.substr(first, text.find_last_not_of(blanks) - first + 1);
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
+#include <vector>
 
 #include "proxy/io/job.hpp"
 
@@ -21,6 +23,22 @@ class Errand : public Job {
 
  private:
   void on_done() final { delete this; }
+};
+
+// Errands that other threads have made for a worker, until it begins them.
+class Mailbox : Pinned {
+ public:
+  explicit Mailbox(Loop& loop) : loop_(loop) {}
+  void send(std::function<void()> begin);
+  // Before any worker is destroyed.
+  void clear() { take(); }
+
+ private:
+  std::vector<std::function<void()>> take();
+
+  Loop& loop_;
+  std::mutex mutex_;
+  std::vector<std::function<void()>> letters_;
 };
 
 using Work = std::function<Task<Done>(Job&)>;

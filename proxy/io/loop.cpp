@@ -15,6 +15,8 @@ constexpr int kTimersAtOnce = 256;
 constexpr auto kSweepSpacing = std::chrono::milliseconds(25);
 // Replies leave in batches, but not so large that the client idles while we work.
 constexpr int kActorsForEachFlush = 64;
+constexpr auto kBulkTurn = std::chrono::microseconds(200);
+thread_local const Loop* running = nullptr;
 }  // namespace
 
 class Loop::Timers {
@@ -43,8 +45,12 @@ Loop::~Loop() = default;
 void Loop::run() {
   prctl(PR_SET_TIMERSLACK, 1000UL);  // Nanoseconds. The default would double a pause.
   driver_.schedule();
+  running = this;
   io_->run();
+  running = nullptr;
 }
+
+bool Loop::is_this_threads() const { return running == this; }
 
 void Loop::stop() {
   io_->stop();
@@ -71,7 +77,7 @@ std::int64_t Loop::unix_ms() const {
 
 bool Loop::run(TimePoint now) {
   if (now >= next_sweep_) sweep();
-  if (ready_.empty()) return false;
+  if (ready_.empty() && ready_for_bulk_.empty()) return false;
   // Those woken meanwhile wait for the next turn, so that a busy transfer cannot keep new requests out.
   decltype(ready_) batch;
   batch.swap(ready_);
@@ -79,6 +85,16 @@ bool Loop::run(TimePoint now) {
     actor->act();
     if (count % kActorsForEachFlush == 0) engine_.flush();
   }
+  if (ready_for_bulk_.empty()) return true;
+  engine_.flush();
+  batch.swap(ready_for_bulk_);
+  for (const TimePoint until = Clock::now() + kBulkTurn; Actor* actor = batch.dequeue();) {
+    actor->act();
+    if (Clock::now() >= until) break;
+  }
+  // Those that have had no turn stay in front.
+  while (Actor* actor = ready_for_bulk_.dequeue()) batch.enqueue(*actor);
+  batch.swap(ready_for_bulk_);
   return true;
 }
 

@@ -26,6 +26,8 @@ class Actor : Pinned {
   void set_deadline(TimePoint deadline);
   [[nodiscard]] Loop& loop() const { return loop_; }
 
+  bool moves_bulk = false;  // It then has its turns after the others, and only a few between two polls.
+
  protected:
   virtual void act() = 0;
   [[nodiscard]] TimePoint deadline() const { return deadline_; }
@@ -55,6 +57,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   ~Loop();
 
   void run();
+  [[nodiscard]] bool is_this_threads() const;
   // These two may be called from any thread.
   void stop();
   void post(std::function<void()> function);
@@ -76,7 +79,9 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
  private:
   friend class Actor;
   bool run(TimePoint now) override;
-  [[nodiscard]] TimePoint deadline() const override { return ready_.empty() ? next_sweep_ : TimePoint{}; }
+  [[nodiscard]] TimePoint deadline() const override {
+    return ready_.empty() && ready_for_bulk_.empty() ? next_sweep_ : TimePoint{};
+  }
   bool linger(bool worked) override;
   class Timers;
   void file(Actor& actor);
@@ -91,6 +96,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   Coalescer coalescer_;
   bool paused_ = false;
   sdp::List<Actor, &Actor::ready_hook_> ready_;
+  decltype(ready_) ready_for_bulk_;
   std::unique_ptr<Timers> timers_;
   TimePoint next_sweep_ = kNever;
   mutable TimePoint calendar_read_at_;
@@ -98,7 +104,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   std::vector<char> scratch_;
 };
 
-inline void Actor::wake() { loop_.ready_.enqueue(*this); }
+inline void Actor::wake() { (moves_bulk ? loop_.ready_for_bulk_ : loop_.ready_).enqueue(*this); }
 
 inline void Actor::set_deadline(TimePoint deadline) {
   deadline_ = deadline;

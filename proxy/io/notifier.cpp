@@ -29,11 +29,12 @@ void Notifier::notify() {
     decltype(subscriptions_) batch(std::make_move_iterator(here.begin()),
                                    std::make_move_iterator(here.end()));
     due.erase(here.begin(), here.end());
-    loop.post([batch = std::move(batch)] {
+    auto wake_all = [batch = std::move(batch)] {
       for (const auto& subscription : batch) {
         if (subscription->actor != nullptr) subscription->actor->wake();
       }
-    });
+    };
+    loop.is_this_threads() ? wake_all() : loop.post(std::move(wake_all));
   }
 }
 

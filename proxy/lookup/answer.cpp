@@ -41,13 +41,14 @@ Task<Readiness> secure_first_gap(const Context& context, Answer& answer, Range r
   fill::Terms terms = fill::terms_for(context, range.end);
   terms.must_confirm = true;
   answer.fill = fill::plan_gaps(context, *entry, terms);
-  fill::FillPlan& plan = answer.fill->plan;
-  fill::run(answer.fill, plan.want(gap, context.job.loop().now()));
+  const auto state = [&] { return answer.fill->plan(context.services)->state(); };
+  fill::Lane* lane = answer.fill->plan(context.services)->want(gap, context.job.loop().now());
+  fill::run(context.services, answer.fill, lane);
   Waiter waiter(context.job, answer.fill->on_state);
-  while (!waiter.holds([&plan] { return plan.state() != State::Starting; }))
+  while (!waiter.holds([&state] { return state() != State::Starting; }))
     co_await context.job.wait(kNever);  // The fetch's own timeouts bound this.
   if (!body.is_resumable()) co_return Readiness::LookAgain;
-  co_return plan.state() == State::Running ? Readiness::Ready : Readiness::GoRound;
+  co_return state() == State::Running ? Readiness::Ready : Readiness::GoRound;
 }
 
 // Ends once the first byte has been checked, whatever came of that. False if the disk is too slow.

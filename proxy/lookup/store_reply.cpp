@@ -1,15 +1,15 @@
 #include "proxy/lookup/store_reply.hpp"
 
-#include "proxy/rfc9111/conditional.hpp"
-#include "proxy/rfc9111/version.hpp"
-#include "proxy/upkeep/discard.hpp"
+#include "proxy/context/members.hpp"
 #include "proxy/lookup/home.hpp"
 #include "proxy/lookup/look_up.hpp"
 #include "proxy/lookup/probe.hpp"
-#include "proxy/context/members.hpp"
-#include "proxy/upkeep/writes.hpp"
 #include "proxy/permission/signed_range.hpp"
+#include "proxy/rfc9111/conditional.hpp"
+#include "proxy/rfc9111/version.hpp"
 #include "proxy/sites/key.hpp"
+#include "proxy/upkeep/discard.hpp"
+#include "proxy/upkeep/writes.hpp"
 
 namespace proxy::lookup {
 namespace {
@@ -40,8 +40,9 @@ Fetched revalidate(const Context& context, Miss miss, const upstream::Fetch& fet
                     rfc9111::is_same_tag(tag, older->response.get(http::Name::ETag));
   if (same) miss.stale.entry = entry;
   store::Store& store = context.services.cache;
-  const bool keep = same && rfc9111::is_storable(context.request, {.ruled_lifetime = miss.asked->ruled_lifetime},
-                                               entry->response);
+  const bool keep =
+      same &&
+      rfc9111::is_storable(context.request, {.ruled_lifetime = miss.asked->ruled_lifetime}, entry->response);
   const bool kept = keep && store.insert(context.request, entry, miss.ticket);
   if (!keep) store.remove(*older->body);
   context.trail.cache = log::CacheResult::Revalidated;
@@ -52,7 +53,8 @@ Fetched revalidate(const Context& context, Miss miss, const upstream::Fetch& fet
 // Where a conditional GET would not do. An origin may send a 304 before it looks for a credential.
 bool must_probe(const Context& context, const Miss& miss) {
   const store::EntryPtr& stale = miss.stale.entry;
-  if (!stale || !miss.asked->is_strict || miss.asked->reloads || miss.by_home || stale->response.status != 200)
+  if (!stale || !miss.asked->is_strict || miss.asked->reloads || miss.by_home ||
+      stale->response.status != 200)
     return false;
   const sites::Site& site = context.site_rules();
   return stale->may_be_private(*miss.asked) || stale->body->validator() == rfc9111::kNamedByPath ||
@@ -172,13 +174,16 @@ Answer answer_from_origin(const Context& context, store::Stored stored, const ht
 Task<bool> is_for_stripes(const Context& context, const upstream::Fetch& fetch) {
   const http::Request& request = context.request;
   const http::Response& response = fetch.response();
-  // A small public object comes whole from its home. A protected one has none, since each client must ask the origin.
-  const bool is_large = part_in(fetch).length > (request.is_protected ? kInFlightBytes : cluster::kSmallObjectBytesMax);
+  // A small public object comes whole from its home. A protected one has none, since each client must ask the
+  // origin.
+  const bool is_large =
+      part_in(fetch).length > (request.is_protected ? kInFlightBytes : cluster::kSmallObjectBytesMax);
   const bool has_content = request.is_get() && (response.status == 200 || response.status == 206);
   if (!has_content || fetch.is_relayed() || !is_large || rfc9111::strong_validator(response).empty() ||
       !roster_for(context, fetch.origin()))
     co_return false;
-  if (response.status == 206 || (request.is_protected && permission::must_go_as_it_is(context.site_rules(), request)))
+  if (response.status == 206 ||
+      (request.is_protected && permission::must_go_as_it_is(context.site_rules(), request)))
     co_return true;
   if (const auto units = response.combined("accept-ranges")) co_return http::list_contains(*units, "bytes");
   co_return co_await honours_ranges(context);
@@ -198,21 +203,22 @@ Fetched keep_reply(const Context& context, const Miss& miss, upstream::FetchPtr 
   const bool takes_body = !striped || (part.end && bytes <= kInFlightBytes && !fetch->done());
   // In memory, a copy that cannot be whole would only push out this member's own stripes.
   if (striped) bytes = part.length.value_or(0);
-  if (striped && cache.disk() != nullptr) bytes = rfc9111::select_range(request, entry->response, bytes).count;
+  if (striped && !cache.disks().empty()) bytes = rfc9111::select_range(request, entry->response, bytes).count;
   // Our rules may differ from those of the member that sent the head.
   const bool may_keep = !fetch->is_head_only() || rfc9111::is_storable(request, *miss.asked, response);
   entry->origin = fetch->origin();
   miss.stamp(*entry);
-  Opened opened = cache.open_or_create({.key = {std::string(request.key()), version.identify(entry->variant.digest())},
-                                        .ticket = may_keep ? miss.ticket : store::Ticket::Void,
-                                        .bytes = bytes,
-                                        .object_bytes_max = context.config->cache.object_bytes_max,
-                                        .request = &request,
-                                        .head = entry,
-                                        .arriving = takes_body ? std::optional(part) : std::nullopt,
-                                        .furthest = furthest_source(context),
-                                        .is_striped = striped});
-  const Outcome::Kind outcome = opened.fate == Opened::Kept                   ? Outcome::Stored
+  Opened opened =
+      cache.open_or_create({.key = {std::string(request.key()), version.identify(entry->variant.digest())},
+                            .ticket = may_keep ? miss.ticket : store::Ticket::Void,
+                            .bytes = bytes,
+                            .object_bytes_max = context.config->cache.object_bytes_max,
+                            .request = &request,
+                            .head = entry,
+                            .arriving = takes_body ? std::optional(part) : std::nullopt,
+                            .furthest = furthest_source(context),
+                            .is_striped = striped});
+  const Outcome::Kind outcome = opened.fate == Opened::Kept                 ? Outcome::Stored
                                 : opened.fate == Opened::NotNow && may_keep ? Outcome::FailedForNow
                                                                             : Outcome::NotShareable;
   if (!striped && outcome != Outcome::Stored) return pass_on(std::move(fetch), outcome);

@@ -1,18 +1,17 @@
 #include "proxy/member/session.hpp"
 
-#include "proxy/rfc9111/conditional.hpp"
 #include "proxy/cluster/member_tls.hpp"
-#include "proxy/upkeep/digest_check.hpp"
+#include "proxy/context/members.hpp"
+#include "proxy/exchange/send_answer.hpp"
+#include "proxy/io/tcp_channel.hpp"
 #include "proxy/lookup/answer.hpp"
 #include "proxy/lookup/look_up.hpp"
-#include "proxy/exchange/send_answer.hpp"
 #include "proxy/member/stripes.hpp"
-#include "proxy/context/members.hpp"
+#include "proxy/rfc9111/conditional.hpp"
+#include "proxy/sites/key.hpp"
+#include "proxy/upkeep/digest_check.hpp"
 #include "proxy/upkeep/discard.hpp"
 #include "proxy/upkeep/writes.hpp"
-#include "proxy/io/tcp_channel.hpp"
-#include "proxy/sites/key.hpp"
-#include "proxy/tls/tls_channel.hpp"
 
 namespace proxy::member {
 namespace {
@@ -23,14 +22,14 @@ using cluster::Reply;
 
 class MemberSession final : upstream::InterimSink {
  public:
-  MemberSession(const Context& call, std::unique_ptr<Channel> secured, std::string secret)
+  MemberSession(const Context& call, Channel& link, const tls::SessionPtr& proof, std::string secret)
       : job_(call.job),
         services_(call.services),
         membership_(services_.peers.membership),
         config_(call.config),
         secret_(std::move(secret)),
         is_near_(access::is_on_this_host(call.caller.client)),
-        channel_(job_.loop(), std::move(secured)) {
+        channel_(job_.loop(), link, proof) {
     channel_.actor = &job_;
   }
 
@@ -41,6 +40,7 @@ class MemberSession final : upstream::InterimSink {
       const std::optional<Question> question = note ? cluster::decode_question(*note) : std::nullopt;
       if (!question || std::ranges::count(config_->cluster.secrets, secret_) == 0) break;
       channel_.tally = question->to_self ? nullptr : &membership_.sent_bytes;
+      channel_.sends_stripe = question->kind == Question::Stripe && config_->cluster.trusts_fabric;
       channel_.set_busy(true);
       goes_on = co_await answer(*question);
       channel_.set_busy(false);
@@ -86,7 +86,8 @@ class MemberSession final : upstream::InterimSink {
       say(upkeep::keep_ledger(services_, question));
     } else if (question.kind == Question::Command) {
       co_return co_await run_command(question.text);
-    } else if (question.kind != Question::Object && question.kind != Question::Stripe && question.kind != Question::Lifeline) {
+    } else if (question.kind != Question::Object && question.kind != Question::Stripe &&
+               question.kind != Question::Lifeline) {
       decline(channel_, "this release does not know the question");
     } else if (!take_request(question)) {
       decline(channel_, "its config treats that request otherwise");
@@ -116,7 +117,8 @@ class MemberSession final : upstream::InterimSink {
     caller_ = {&config_->access, &request_, *client, login,
                is_near_ ? Relay::FromThisHost : Relay::FromAnotherHost};
     trail_ = {};
-    return request_.key() == question.key && lookup::is_for_the_cache(context_) && !request_.logs_in_connection();
+    return request_.key() == question.key && lookup::is_for_the_cache(context_) &&
+           !request_.logs_in_connection();
   }
 
   Task<bool> send_object() {
@@ -145,8 +147,8 @@ class MemberSession final : upstream::InterimSink {
     exchange::ReplyWriter reply(job_, services_, request_);
     reply.begin(channel_, *config_);
     reply.expect_body(no_body);
-    Task<bool> sending =
-        entry ? exchange::send_stored(context_, *answer, reply) : exchange::send_forwarded(context_, *answer->fetch, reply);
+    Task<bool> sending = entry ? exchange::send_stored(context_, *answer, reply)
+                               : exchange::send_forwarded(context_, *answer->fetch, reply);
     const bool whole = co_await sending;
     co_return whole&& reply.keeps_alive();
   }
@@ -197,6 +199,7 @@ Task<Done> serve(const Context& call, Channel& client) {
   using State = tls::Session::Handshake;
   const auto callee = std::make_shared<cluster::Callee>();
   callee->secrets = call.config->cluster.secrets;
+  callee->trusts_fabric = call.config->cluster.trusts_fabric;
   callee->is_own_address = [config = call.config](const Address& called) {
     return cluster::is_ours(*config, called);
   };
@@ -208,8 +211,7 @@ Task<Done> serve(const Context& call, Channel& client) {
     if (state != State::Failed || !callee->caller_retries) ++call.services.peers.membership.strangers;
     co_return Done{};
   }
-  MemberSession session(call, std::make_unique<tls::TlsChannel>(call.job.loop(), client, proof),
-                        callee->secret);
+  MemberSession session(call, client, proof, callee->secret);
   co_return co_await session.run();
 }
 

@@ -10,11 +10,14 @@ using cluster::Question;
 
 constexpr Duration kFullPause = std::chrono::seconds(5);
 
-bool is_full(const Context& context) { return !context.job.expired(context.services.peers.membership.full_until); }
+bool is_full(const Context& context) {
+  return !context.job.expired(context.services.peers.membership.full_until);
+}
 
 bool names_bytes(const Question& question) {
-  return question.first < question.end && question.end <= question.length && question.length <= disk::kObjectBytesMax &&
-         !question.validator.empty() && !question.version.empty() &&
+  return question.first < question.end && question.end <= question.length &&
+         question.length <= disk::kObjectBytesMax && !question.validator.empty() &&
+         !question.version.empty() &&
          std::ranges::none_of(question.validator + question.coding, http::is_control);
 }
 
@@ -51,7 +54,8 @@ Task<bool> send_stripe(const Context& context, const Question& question, cluster
     co_return true;
   }
   store::Stored stored = co_await open_version(context, question);
-  if (!stored.entry || (is_full(context) && stored.cursor.first_gap(question.first, question.end) < question.end)) {
+  if (!stored.entry ||
+      (is_full(context) && stored.cursor.first_gap(question.first, question.end) < question.end)) {
     decline(channel, "its cache is full");
     co_return true;
   }
@@ -61,7 +65,8 @@ Task<bool> send_stripe(const Context& context, const Question& question, cluster
     fill::Terms terms = fill::owners_terms(context, question.end);
     terms.needs_no_reader = false;
     const auto fill = std::make_shared<fill::Fill>(context, stored.entry->body, terms);
-    fill::run(fill, fill->plan.keep_lifeline(question.first, context.job.loop().now()));
+    fill::Lane* lane = fill->plan(context.services)->keep_lifeline(question.first, context.job.loop().now());
+    fill::run(context.services, fill, lane);
     co_return true;
   }
   fill::Reader reader(context, stored, {question.first, question.end}, fill::Reader::For::Stripe);

@@ -38,9 +38,12 @@ Pump::State Pump::move_some() {
 }
 
 Task<bool> move_body(Job& job, BodySource& source, BodySink& sink) {
+  constexpr std::uint64_t kBulkBytes = std::uint64_t{1} << 20;
+  const std::uint64_t at_start = source.activity();
   Pump pump(source, sink);
   for (Stall stall; pump.run() != Pump::State::Done;) {
     if (pump.has_ended() || !source.tend()) co_return false;
+    job.moves_bulk = source.activity() - at_start > kBulkBytes;
     job.awaits_reader = pump.state() != Pump::State::AwaitsSource;
     const Duration patience = pump.state() == Pump::State::AwaitsSource ? source.patience() : sink.patience();
     const TimePoint deadline =
@@ -48,6 +51,7 @@ Task<bool> move_body(Job& job, BodySource& source, BodySink& sink) {
     if (job.expired(deadline)) co_return false;
     co_await job.wait_unless(pump.state() == Pump::State::Yielding, deadline);
   }
+  job.moves_bulk = false;
   co_return true;
 }
 

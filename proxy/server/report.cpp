@@ -1,8 +1,8 @@
 #include "proxy/server/report.hpp"
 
-#include "proxy/store/disk_tier.hpp"
 #include "proxy/server/worker.hpp"
 #include "proxy/server/worker_exchange.hpp"
+#include "proxy/store/disk_tier.hpp"
 
 namespace proxy {
 namespace {
@@ -97,16 +97,22 @@ void add_cache(store::Store& store, Scrape& scrape) {
   scrape.add(kCacheMemory, {}, memory.bytes);
   scrape.add(kCacheUrls, {}, memory.urls);
   scrape.add(kCacheEvictions, {}, memory.evictions);
-  if (store.disk() == nullptr) return;
-  const disk::Disk& disk = store.disk()->disk;
-  const auto usage = disk.usage();
-  scrape.add(kDiskUp, {}, disk.is_open() && disk.health.is_up());
-  scrape.add(kDiskBytes, {}, usage.bytes);
-  scrape.add(kDiskLimit, {}, usage.limit);
-  scrape.add(kDiskObjects, {}, usage.objects);
-  scrape.add(kDiskEvictions, {}, usage.evictions);
+  if (store.disks().empty()) return;
+  const auto sum = [&store](const auto& figure) {
+    std::uint64_t total = 0;
+    for (const auto& tier : store.disks()) total += figure(tier->disk);
+    return total;
+  };
+  using disk::Disk;
+  scrape.add(kDiskUp, {},
+             sum([](const Disk& one) { return one.is_open() && one.health.is_up() ? 0 : 1; }) == 0);
+  scrape.add(kDiskBytes, {}, sum([](const Disk& one) { return one.usage().bytes; }));
+  scrape.add(kDiskLimit, {}, sum([](const Disk& one) { return one.usage().limit; }));
+  scrape.add(kDiskObjects, {}, sum([](const Disk& one) { return one.usage().objects; }));
+  scrape.add(kDiskEvictions, {}, sum([](const Disk& one) { return one.usage().evictions; }));
   for (std::size_t error = 0; error < disk::Health::kErrorNames.size(); ++error)
-    scrape.add(kDiskErrors, {disk::Health::kErrorNames.at(error)}, disk.health.errors(error));
+    scrape.add(kDiskErrors, {disk::Health::kErrorNames.at(error)},
+               sum([error](const Disk& one) { return one.health.errors(error); }));
 }
 
 void add_cluster(cluster::Membership& membership, Scrape& scrape) {

@@ -6,13 +6,13 @@
 #include <boost/asio/signal_set.hpp>
 #include <latch>
 
-#include "proxy/store/disk_tier.hpp"
 #include "proxy/cluster/discovery.hpp"
 #include "proxy/control/line_socket.hpp"
 #include "proxy/control/successor.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/supervisor.hpp"
 #include "proxy/server/worker.hpp"
+#include "proxy/store/disk_tier.hpp"
 #include "sdp/verbs/entry.hpp"
 
 namespace proxy {
@@ -37,6 +37,7 @@ Server::Server(ConfigSources sources, std::shared_ptr<const Config> config, Star
   apply(config);
   for (unsigned index = 0; index < config->server.workers; ++index)
     workers_.push_back(std::make_unique<Worker>(shared_, config, tls_files_, index));
+  for (const auto& worker : workers_) shared_.workers.push_back(&worker->services);
   // What a running proxy must give up comes last, so that it is without it only for a moment.
   predecessor_ = std::make_unique<Predecessor>(*config, !options_.takeover);
   if (const auto& address = config->admin.listen) {
@@ -44,8 +45,8 @@ Server::Server(ConfigSources sources, std::shared_ptr<const Config> config, Star
       admin_socket_ = std::move(inherited.front());
   }
   predecessor_->ask(TakeoverStep::ReleaseDisk);
-  if (!config->cache.disk_path.empty())
-    shared_.cache.open_disk(config->cache.disk_path, config->cache.disk_bytes_max, log::warning);
+  shared_.cache.disks().open(shared_.cache, config->cache.disk_paths, config->cache.disk_bytes_max,
+                             log::warning);
   if (predecessor_->process() != 0) sdp::verbs::refresh_devices();  // Slow the first time.
   predecessor_->ask(TakeoverStep::ReleaseVerbs);
   listeners_ = std::make_unique<Listeners>(listening_loop_, *config, workers_, predecessor_->inheritance);
@@ -69,7 +70,7 @@ Server::~Server() {
   shared_.hasher.stop();
   // All before any is destroyed, because ending a fetch signals the workers that wait for it.
   for (const auto& worker : workers_) worker->close_all();
-  if (store::DiskTier* tier = shared_.cache.disk()) tier->disk.stop();
+  for (const auto& tier : shared_.cache.disks()) tier->disk.stop();
 }
 
 // The cache's limit is on bytes in use, and the allocator would keep much of what evictions free.
@@ -90,7 +91,7 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   for (const std::string& flaw : config->flaws) log::warning(flaw);
   shared_.budget.set_limit(config->sdp.memory_bytes_max);
   shared_.cache.set_limit(config->cache.memory_limit());
-  if (store::DiskTier* tier = shared_.cache.disk()) tier->disk.set_limit(config->cache.disk_bytes_max);
+  shared_.cache.disks().set_limit(config->cache.disk_bytes_max);
   // Held until the workers have let go, so that none of them has to free its lists.
   const auto old = std::exchange(config_, config);
   on_each_worker([this](Worker& worker) { worker.reconfigure(config_, tls_files_); });

@@ -1,9 +1,9 @@
 // The part of Server that winds down, for a signal or for a successor.
-#include "proxy/store/disk_tier.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/server.hpp"
 #include "proxy/server/supervisor.hpp"
 #include "proxy/server/worker.hpp"
+#include "proxy/store/disk_tier.hpp"
 
 namespace proxy {
 
@@ -47,7 +47,7 @@ Bequest Server::bequest() {
 
 void Server::release_disk() {
   shared_.succession.has_begun = true;
-  if (store::DiskTier* tier = shared_.cache.disk()) tier->disk.release();
+  for (const auto& tier : shared_.cache.disks()) tier->disk.release();
 }
 
 void Server::release_verbs() {
@@ -56,7 +56,7 @@ void Server::release_verbs() {
 
 void Server::reclaim() {
   shared_.succession.has_begun = false;
-  if (store::DiskTier* tier = shared_.cache.disk()) tier->disk.reclaim();
+  for (const auto& tier : shared_.cache.disks()) tier->disk.reclaim();
   if (listeners_) run_on(listening_loop_, [this] { listeners_->resume_verbs(); });
 }
 

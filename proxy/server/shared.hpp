@@ -1,31 +1,34 @@
 #pragma once
 
 #include "proxy/access/passwords.hpp"
-#include "proxy/store/hasher.hpp"
-#include "proxy/store/store.hpp"
 #include "proxy/cluster/roster.hpp"
 #include "proxy/context/succession.hpp"
 #include "proxy/context/uplink.hpp"
 #include "proxy/log/access_log.hpp"
 #include "proxy/permission/grants.hpp"
 #include "proxy/server/admission.hpp"
+#include "proxy/store/hasher.hpp"
+#include "proxy/store/store.hpp"
 #include "proxy/tls/handshake.hpp"
 
 namespace proxy {
 
+struct Services;
+
 // All that the workers have in common. Each member's header says why it must be shared.
 struct Shared {
-  explicit Shared(unsigned workers) : handshaker(workers) {}
+  explicit Shared(unsigned threads) : handshaker(threads) {}
 
   tls::Handshaker handshaker;
   sdp::Budget budget;
   Admission admission{budget};
-  store::Store cache;
+  store::Store cache{budget};
   store::Hasher hasher;
   permission::Grants grants;
   cluster::Membership membership;
   Succession succession;
   Uplink uplink;
+  std::vector<Services*> workers;
   access::PasswordChecker passwords;
   log::AccessLog access_log;
   log::Throttle out_of_descriptors;

@@ -33,8 +33,8 @@ Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, cons
       logins(loop_, common.passwords),
       upstream(loop_, jobs, config_, common.out_of_descriptors, common.handshaker),
       peers(upstream, common.membership),
-      services{loop_,         jobs,   config_,  common.cache, common.hasher,
-               common.grants, logins, upstream, peers,        common.succession, common.uplink},
+      services{loop_,  jobs,     config_, common.cache,      common.hasher, common.grants,
+               logins, upstream, peers,   common.succession, common.uplink, common.workers},
       last_id_(index) {
   reconfigure(config, tls_files);
 }
@@ -42,6 +42,7 @@ Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, cons
 Worker::~Worker() { close_all(); }
 
 void Worker::close_all() {
+  services.mailbox.clear();
   while (const Job* job = jobs.dequeue()) delete job;
   while (Connection* connection = connections.dequeue()) {
     if (connection->exchange != nullptr) connection->channel().abort();  // A cut reply must not look whole.

@@ -98,11 +98,14 @@ bool Body::brings_soon(const Lease& lease, std::uint64_t position) const {
 }
 
 bool Body::is_coming(std::uint64_t position, Source furthest) const {
-  return std::ranges::any_of(leases_, [&](const Lease& lease) { return lease.source <= furthest && brings_soon(lease, position); });
+  return std::ranges::any_of(
+      leases_, [&](const Lease& lease) { return lease.source <= furthest && brings_soon(lease, position); });
 }
 
 void Body::on_user_left() {
-  if (!is_in_use() && file() != nullptr) file()->rest();
+  if (file() == nullptr) return;
+  file()->drop_unwanted_pieces();
+  if (!is_in_use()) file()->rest();
 }
 
 }  // namespace proxy::store

@@ -7,14 +7,15 @@
 
 #include <atomic>
 
-#include "proxy/store/segments.hpp"
 #include "proxy/disk/record.hpp"
 #include "proxy/io/notifier.hpp"
 #include "proxy/rfc9111/version.hpp"
+#include "proxy/store/segments.hpp"
 
 namespace proxy::store {
 
 class BodyFile;
+class DiskTier;
 
 struct ObjectKey {
   std::string name;  // Its URL and scope, as Request::key() gives them.
@@ -76,7 +77,8 @@ class Body : public std::enable_shared_from_this<Body>, Pinned {
 
   Notifier progress;                  // For readers.
   Notifier room;                      // For fillers.
-  std::atomic<disk::ObjectId> id{0};  // 0 until the disk is told of it.
+  std::atomic<disk::ObjectId> id{0};  // These two are unset until a disk is told of it.
+  std::atomic<DiskTier*> tier{nullptr};
   std::atomic<bool> is_striped{false};  // Its gaps are filled from the members that own them.
 
  private:

@@ -43,8 +43,10 @@ Cursor::View Cursor::look_locked(std::uint64_t position, std::uint64_t end) {
   Body& body = *body_;
   if (position >= std::min<std::uint64_t>(end, body.length_)) return {View::End};
   Segment* segment = body.segments_.at(position);
-  if (segment != nullptr && segment->piece)
+  if (segment != nullptr && segment->piece) {
+    if (body.file() != nullptr) body.file()->on_reached(*segment, end);
     return {View::Ready, std::min(segment->end, end), segment->piece, segment->first};
+  }
   if (segment != nullptr) return body.file()->look(*segment, position, end);
   if (body.is_coming(position, furthest_)) return {View::Awaited};
   return {body.resumable_ && body.length() ? View::Gap : View::Lost};
@@ -64,7 +66,8 @@ bool Cursor::is_near(std::uint64_t position) {
   const std::scoped_lock lock(body_->mutex_);
   return body_->segments_.at(position) != nullptr ||
          std::ranges::any_of(body_->leases_, [position](const Body::Lease& lease) {
-           return !lease.is_parked && lease.reach > 0 && position >= lease.position && position - lease.position <= lease.horizon;
+           return !lease.is_parked && lease.reach > 0 && position >= lease.position &&
+                  position - lease.position <= lease.horizon;
          });
 }
 

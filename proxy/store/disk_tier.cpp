@@ -11,17 +11,8 @@ constexpr std::size_t kIdleFilesMax = 256;
 // Past this much waiting for a slow index, small objects stay in memory only.
 constexpr std::size_t kUnsavedBytesMax = std::size_t{16} << 20;
 
-// Calls `action` when its last copy goes, which is also what becomes of work that the index drops.
-template <class Action>
-std::shared_ptr<void> at_last(Action action) {
-  return {nullptr, [action = std::move(action)](void*) { action(); }};
-}
-
-std::int64_t calendar_ms() { return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1); }
-
-void answer(Inquiry& inquiry) {
-  inquiry.answered = true;
-  inquiry.on_answered.notify();
+std::int64_t calendar_ms() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
 }
 
 }  // namespace
@@ -42,29 +33,16 @@ DiskTier::DiskTier(Store& above, const std::filesystem::path& path, std::uint64_
 
 DiskTier::~DiskTier() { close_idle_files(); }
 
-InquiryPtr DiskTier::look_up(Bytes key, Ticket ticket) {
-  if (!disk.is_open() || !disk.keys.may_have(key)) return nullptr;
-  auto inquiry = std::make_shared<Inquiry>();
-  {
-    const std::scoped_lock lock(mutex_);
-    auto& running = lookups_[std::string(key)];
-    if (auto shared = running.lock()) return shared;
-    running = inquiry;
-  }
-  const auto finish = at_last([this, inquiry, key = std::string(key)] {
-    {
-      const std::scoped_lock lock(mutex_);
-      lookups_.erase(key);
-    }
-    answer(*inquiry);
-  });
-  disk.on_index([this, inquiry, finish, ticket, key = std::string(key)](disk::Catalog& catalog) {
+void DiskTier::look_up(Bytes key, Ticket ticket, const InquiryPtr& inquiry,
+                       const std::shared_ptr<void>& pending) {
+  disk.on_index([this, inquiry, pending, ticket, key = std::string(key)](disk::Catalog& catalog) {
     for (const disk::ObjectId id : catalog.with_key(key)) {
       const auto entry = load(catalog, id);
-      if (entry && store.adopt(entry, ticket)) inquiry->entries.push_back(entry);
+      if (!entry || !store.adopt(entry, ticket)) continue;
+      const std::scoped_lock lock(inquiry->mutex);
+      inquiry->entries.push_back(entry);
     }
   });
-  return inquiry;
 }
 
 std::shared_ptr<Entry> DiskTier::load(disk::Catalog& catalog, disk::ObjectId id) {
@@ -87,12 +65,12 @@ std::shared_ptr<Body> DiskTier::body_of(const disk::Record& record, const Descri
   if (!record.length) return nullptr;
   auto body = std::make_shared<Body>(ObjectKey{record.key, description.version}, description.trailers);
   body->id = record.id;
+  body->tier = this;
   body->is_striped = record.is_striped;
   if (!record.content) give_file(body, record.id);
   // With no room in memory, it lasts only as long as the requests that are waiting for it.
   Charge charge = store.make_room(
-      *body,
-      record.content ? record.content->size() : record.extents.size() * Segments::kBytesEach);
+      *body, record.content ? record.content->size() : record.extents.size() * Segments::kBytesEach);
   if (record.content && !record.content->empty()) {
     const auto piece = std::make_shared<Piece>(record.content->size(), std::move(charge));
     record.content->copy(piece->data(), piece->capacity());
@@ -116,6 +94,7 @@ void DiskTier::save(const Entry& entry) {
                    unsaved_bytes_ > kUnsavedBytesMax))
     return;
   if (body.id == 0) body.id = disk.new_id();
+  body.tier = this;
   disk::Record record{body.id, key, entry.variant.digest(), describe(entry)};
   if (!in_file || body.file()->may_record_length()) record.length = body.length();
   if (!in_file) record.content = body.content();
@@ -138,25 +117,16 @@ void DiskTier::remove(disk::ObjectId id) {
   if (id != 0) disk.on_index([id](disk::Catalog& catalog) { catalog.remove(id); });
 }
 
-InquiryPtr DiskTier::purge(Bytes key) {
-  if (unsaved_bytes_ == 0 && !disk.keys.may_have(key)) return nullptr;
-  {
-    const std::scoped_lock lock(mutex_);
-    lookups_.erase(std::string(key));
-  }
-  auto inquiry = std::make_shared<Inquiry>();
+void DiskTier::purge(Bytes key, const InquiryPtr& inquiry, const std::shared_ptr<void>& pending) {
+  inquiry->awaits_failed_disk |= !disk.is_open();
   ++purges_;
-  const auto finish = at_last([this, inquiry] {
-    --purges_;
-    answer(*inquiry);
-  });
+  const auto finish = at_last([this, pending] { --purges_; });
   disk.on_index_durably([inquiry, finish, key = std::string(key)](disk::Catalog& catalog) {
     for (const disk::ObjectId id : catalog.with_key(key)) {
       catalog.remove(id);
       inquiry->found = true;
     }
   });
-  return inquiry;
 }
 
 void DiskTier::note_use(disk::ObjectId id, Use use) {
@@ -199,9 +169,9 @@ void DiskTier::on_body_gone(disk::ObjectId id) {
   if (const auto found = live_.find(id); found != live_.end() && found->second.expired()) live_.erase(found);
 }
 
-std::shared_ptr<disk::File> DiskTier::open_file(disk::ObjectId id, bool make_if_missing) {
+std::shared_ptr<disk::File> DiskTier::open_file(disk::ObjectId id, bool make_if_missing, bool is_bulk) {
   // Closing can wait for the disk too.
-  return {new disk::File(disk.directory.file_of(id), make_if_missing),
+  return {new disk::File(disk.directory.file_of(id), make_if_missing, is_bulk),
           [this](disk::File* file) { disk.on_writer([closing = std::shared_ptr<disk::File>(file)] {}); }};
 }
 
@@ -226,7 +196,7 @@ void DiskTier::on_removed(const disk::Summary& object) {
     body->start_passing();
     close_idle_files();
   }
-  store.forget(object.key, object.id);
+  store.forget(object.key, *this, object.id);
 }
 
 void DiskTier::on_index_closed() {

@@ -13,7 +13,7 @@ constexpr std::uint64_t kSmallPieceBytes = 4096;
 constexpr std::uint64_t kTransientPieceBytesMin = std::uint64_t{32} * 1024;
 // All downloads share this much, so the more there are, the smaller their pieces.
 constexpr std::size_t kTransientBytesMax = std::size_t{96} << 20;
-constexpr std::size_t kWindowPieces = 3;
+constexpr std::size_t kWindowPieces = 4;
 // Under the ten seconds after which some clients give up.
 constexpr auto kDiskPatience = std::chrono::seconds(5);
 constexpr auto kLaggardPatience = std::chrono::seconds(1);
@@ -26,12 +26,12 @@ Intake::Intake(Actor& filler, Store& store, Claim& claim, std::size_t object_byt
       body_(claim_.body()),
       room_(filler, body_.room),
       object_bytes_max_(object_bytes_max) {
-  ++store_.intakes;
+  store_.blocks.add_filler();
 }
 
 Intake::~Intake() {
   close();
-  --store_.intakes;
+  store_.blocks.remove_filler();
 }
 
 void Intake::close() {
@@ -53,8 +53,7 @@ void Intake::take_from(BodySource& source) {
   if (!open_.piece && !add_piece(ahead.free)) return;
   const std::size_t filled = open_.end - open_.first;
   const std::size_t room = open_.piece->capacity() - filled;
-  const std::size_t count =
-      source.read({open_.piece->data() + filled, std::min({room, ahead.free, kTurnBytes})});
+  const std::size_t count = source.read({open_.piece->data() + filled, std::min(room, ahead.free)});
   if (count == 0) return;
   open_.end += count;
   if (!claim_.commit(open_, count) || count == room) seal_piece();
@@ -96,18 +95,23 @@ bool Intake::add_piece(std::uint64_t free) {
   const bool may_move = !body_.length() && position > 0 && position <= disk::kBlockBytes / 2;
   if (may_move && body_.file() == nullptr && position >= std::min(object_bytes_max_, disk::kInlineBytesMax))
     store_.move_to_file(body_);
-  return (body_.file() == nullptr && !body_.is_passing() && add_kept_piece(free)) || add_transient_piece(free);
+  return (body_.file() == nullptr && !body_.is_passing() && add_kept_piece(free)) ||
+         add_transient_piece(free);
 }
 
 bool Intake::add_transient_piece(std::uint64_t free) {
-  if (!is_window_below(kWindowPieces)) return false;
-  sdp::Budget& budget = loop_.budget();
-  const std::size_t share = std::min(budget.limit() / 2, kTransientBytesMax) / (kWindowPieces * store_.intakes);
-  const std::uint64_t step = std::clamp<std::uint64_t>(std::bit_floor(share), kTransientPieceBytesMin, disk::kBlockBytes);
+  sdp::Budget& budget = store_.blocks.budget;
+  const std::size_t share = std::min(budget.limit() / 2, kTransientBytesMax) / store_.blocks.fillers();
+  const std::uint64_t step =
+      std::clamp<std::uint64_t>(std::bit_floor(share), kTransientPieceBytesMin, disk::kBlockBytes);
+  if (!is_window_below(std::clamp<std::size_t>(share / step, 1, kWindowPieces))) return false;
   const std::size_t capacity = std::min(free, step - (open_.first % step));
-  if (budget.grow(capacity)) {
-    open_.piece = std::make_shared<Piece>(capacity, Charge(budget, capacity), true);
-  } else {
+  if (capacity > disk::kBlockBytes / 2) {
+    open_.piece = store_.blocks.take(capacity);
+  } else if (budget.grow(capacity)) {
+    open_.piece = std::make_shared<Piece>(capacity, Charge(budget, capacity));
+  }
+  if (!open_.piece) {
     // One at a time, out of what a reader's connection has reserved.
     if (!is_window_below(1)) return false;
     open_.piece = std::make_shared<Piece>(std::min(capacity, Channel::kReservedBytes), Charge());
@@ -138,11 +142,10 @@ bool Intake::add_kept_piece(std::uint64_t free) {
 
 bool Intake::is_window_below(std::size_t pieces) {
   const Duration blocked = blocked_since_ == kNever ? Duration{} : loop_.now() - blocked_since_;
-  if (blocked > kDiskPatience && !body_.is_passing() && claim_.starves_a_reader())
-    store_.let_pass(body_);
+  if (blocked > kDiskPatience && !body_.is_passing() && claim_.starves_a_reader()) store_.let_pass(body_);
   const bool has_room = room_.holds([&] {
-    std::erase_if(
-        window_, [&](std::uint64_t first) { return claim_.is_released(first, blocked > kLaggardPatience); });
+    std::erase_if(window_,
+                  [&](std::uint64_t first) { return claim_.is_released(first, blocked > kLaggardPatience); });
     return window_.size() < pieces;
   });
   blocked_since_ = has_room ? kNever : std::min(blocked_since_, loop_.now());

@@ -13,9 +13,9 @@ struct Segment {
   enum Place : std::uint8_t {
     Kept,       // In memory that the cache has paid for.
     Transient,  // In memory, on its way to the file or to those who are reading.
-    Unchecked,  // In the file, as far as the index knows.
+    Unchecked,  // In the file, as far as the index knows. If it has a piece too, that is good.
     Checking,
-    Checked,
+    Checked,  // What the page cache has of it is good.
   };
 
   std::uint64_t first = 0;
@@ -23,8 +23,9 @@ struct Segment {
   Place place = Kept;
   std::shared_ptr<Piece> piece;
   std::uint64_t checksum = 0;
-  TimePoint loaded_at;  // When it was last put in the page cache.
-  bool is_copy = false;  // It came from the member that owns it.
+  TimePoint loaded_at;          // When it was last put in the page cache.
+  std::uint8_t cold_reads = 0;  // It wraps.
+  bool is_copy = false;         // It came from the member that owns it.
 };
 
 class Segments {

@@ -13,20 +13,20 @@ std::size_t overhead_bytes(const Entry& entry) {
          Segments::kBytesEach + file;
 }
 
+void note_use(const Body& body, DiskTier::Use use) {
+  if (DiskTier* tier = body.tier) tier->note_use(body.id, use);
+}
+
+void remove_from_disk(const Body& body) {
+  if (DiskTier* tier = body.tier) tier->remove(body.id);
+}
+
 bool is_proven(const Slot* slot) { return slot != nullptr && (slot->is_protected || slot->turned_away); }
 
 }  // namespace
 
-Store::Store() = default;
-
 Store::~Store() {
-  if (disk_) disk_->disk.stop();
-}
-
-void Store::open_disk(const std::filesystem::path& path, std::uint64_t limit,
-                      const std::function<void(const std::string&)>& log) {
-  disk_ = std::make_unique<DiskTier>(*this, path, limit, log);
-  disk_->disk.start();
+  for (const auto& tier : disks_) tier->disk.stop();
 }
 
 Store::Found Store::find(const http::Request& request, bool for_member) {
@@ -43,8 +43,7 @@ Store::Found Store::find(const http::Request& request, bool for_member) {
     const std::scoped_lock lock(mutex_);
     if (Slot* slot = index_.find(request.key())) eviction_.on_hit(*slot);
   }
-  if (disk_ && found.entry)
-    disk_->note_use(found.entry->body->id, for_member ? DiskTier::Use::ByMember : DiskTier::Use::Hit);
+  if (found.entry) note_use(*found.entry->body, for_member ? DiskTier::Use::ByMember : DiskTier::Use::Hit);
   return found;
 }
 
@@ -55,9 +54,9 @@ EntryPtr Store::peek(const http::Request& request) {
 }
 
 InquiryPtr Store::ask_disk(Bytes key) {
-  if (!disk_) return nullptr;
+  if (disks_.empty()) return nullptr;
   const std::scoped_lock lock(mutex_);
-  return disk_->look_up(key, index_.ticket());
+  return disks_.look_up(key, index_.ticket());
 }
 
 EntryPtr Store::find_version(const ObjectKey& key) {
@@ -65,7 +64,7 @@ EntryPtr Store::find_version(const ObjectKey& key) {
   Slot* slot = index_.find(key.name);
   EntryPtr entry = slot != nullptr ? slot->with_version(key.version.id) : nullptr;
   if (entry) eviction_.on_hit(*slot);
-  if (entry && disk_) disk_->note_use(entry->body->id, DiskTier::Use::ByMember);
+  if (entry) note_use(*entry->body, DiskTier::Use::ByMember);
   return entry;
 }
 
@@ -87,9 +86,11 @@ Store::Opened Store::open_or_create(Opening opening) {
   Cursor cursor = held ? Cursor(*held->body, opening.furthest) : Cursor();
   if (cursor && !opening.head) return {.stored = {held, std::move(cursor)}};
 
-  const bool in_file = disk_ && (!cursor || held->body->file() != nullptr) &&
-                       version.length > std::min(disk::kInlineBytesMax, opening.object_bytes_max) &&
-                       disk_->would_take(opening.bytes, version.length.value_or(0));
+  const std::uint64_t length = version.length.value_or(0);
+  DiskTier* tier = cursor ? held->body->tier.load() : disks_.choose(opening.key.name, opening.bytes, length);
+  const bool in_file = tier != nullptr && (!cursor || held->body->file() != nullptr) &&
+                       length > std::min(disk::kInlineBytesMax, opening.object_bytes_max) &&
+                       tier->would_take(opening.bytes, length);
   Opened opened{.fate = in_file ? Opened::Kept : fate_in_memory(opening)};
   const bool outgrows_its_file = !in_file && cursor && held->body->file() != nullptr;
   if (opened.fate == Opened::Kept &&
@@ -101,7 +102,7 @@ Store::Opened Store::open_or_create(Opening opening) {
   entry->body = joins ? held->body : std::make_shared<Body>(std::move(opening.key));
   Body& body = *entry->body;
   if (!joins) cursor = Cursor(body, opening.furthest);
-  if (!joins && in_file && opened.fate == Opened::Kept) disk_->give_file(entry->body);
+  if (!joins && in_file && opened.fate == Opened::Kept) tier->give_file(entry->body);
   if (opening.is_striped) body.is_striped = true;
   // The claim comes first, so that no other reader finds a gap.
   if (opening.arriving) {
@@ -139,22 +140,33 @@ bool Store::put(const http::Request* request, const std::shared_ptr<Entry>& entr
   if (slot == nullptr) return false;
   for ([[maybe_unused]] const auto locked = index_.lock(*slot);
        const EntryPtr& older : slot->put(request, entry)) {
-    if (disk_ && older->body != entry->body) disk_->remove(older->body->id);
+    if (older->body != entry->body) remove_from_disk(*older->body);
   }
   recount(*slot);
-  if (disk_) disk_->save(*entry);
+  save_to_disk(*entry);
   return true;
+}
+
+void Store::save_to_disk(const Entry& entry) {
+  DiskTier* tier = entry.body->tier;
+  if (tier == nullptr && entry.body->is_settled()) tier = disks_.choose(entry.body->key().name, 0, 0);
+  if (tier != nullptr) tier->save(entry);
 }
 
 bool Store::adopt(const std::shared_ptr<Entry>& entry, Ticket ticket) {
   const Bytes key = entry->body->key().name;
   const std::scoped_lock lock(mutex_);
   if (index_.invalidated_since(key, ticket) || entry->body->is_passing()) return false;
-  const auto is_newer = [&entry](const EntryPtr& held) {
-    return held->body->id == entry->body->id || held->variant.digest() == entry->variant.digest();
-  };
-  if (const Slot* slot = index_.find(key); slot != nullptr && std::ranges::any_of(slot->variants, is_newer))
-    return false;
+  const Slot* known = index_.find(key);
+  for (const EntryPtr& held : known != nullptr ? known->variants : std::vector<EntryPtr>()) {
+    if (held->body->id != entry->body->id && held->variant.digest() != entry->variant.digest()) continue;
+    if (held->body->tier == nullptr || held->body->tier == entry->body->tier) return false;
+    // One of the two disks was away when the other took its place.
+    const bool is_newer = entry->saved().born_ms > held->saved().born_ms;
+    remove_from_disk(is_newer ? *held->body : *entry->body);
+    if (!is_newer) return false;
+    drop_variants(key, [&held](const Body& body) { return &body == held->body.get(); });
+  }
   entry->charge = charge(key, overhead_bytes(*entry));
   const bool is_paid_for = entry->body->memory_bytes() > 0 || entry->body->held_bytes() == 0;
   if (Slot* slot = entry->charge && is_paid_for ? find_or_add(key) : nullptr) {
@@ -184,18 +196,19 @@ bool Store::holds(const Body& body) {
 }
 
 void Store::save(const Body& body) {
-  if (!disk_) return;
+  if (disks_.empty()) return;
   const std::scoped_lock lock(mutex_);
-  if (const Entry* entry = entry_with(body)) disk_->save(*entry);
+  if (const Entry* entry = entry_with(body)) save_to_disk(*entry);
 }
 
 void Store::move_to_file(Body& body) {
-  if (!disk_ || !disk_->would_take(0, 0)) return;
+  DiskTier* tier = disks_.choose(body.key().name, 0, 0);
+  if (tier == nullptr) return;
   const std::scoped_lock lock(mutex_);
   const Entry* entry = entry_with(body);
   if (entry == nullptr) return;
-  disk_->give_file(entry->body);
-  disk_->save(*entry);
+  tier->give_file(entry->body);
+  tier->save(*entry);
   body.file()->write_kept();
 }
 
@@ -219,7 +232,7 @@ void Store::let_pass(Body& body) {
 void Store::remove(Body& body) {
   body.start_passing();
   const std::scoped_lock lock(mutex_);
-  if (disk_) disk_->remove(body.id);
+  remove_from_disk(body);
   drop_variants(body.key().name, [&body](const Body& held) { return &held == &body; });
 }
 
@@ -231,16 +244,16 @@ void Store::remove_version(Bytes key, Bytes validator) {
   }
 }
 
-void Store::forget(Bytes key, disk::ObjectId id) {
+void Store::forget(Bytes key, const DiskTier& tier, disk::ObjectId id) {
   const std::scoped_lock lock(mutex_);
-  drop_variants(key, [id](const Body& held) { return held.id == id; });
+  drop_variants(key, [&](const Body& held) { return held.id == id && held.tier == &tier; });
 }
 
 Store::Purged Store::invalidate(Bytes key) {
   fetches.forget(key);
   const std::scoped_lock lock(mutex_);
   index_.note_invalidation(key);
-  Purged purged{.on_disk = disk_ ? disk_->purge(key) : nullptr};
+  Purged purged{.on_disk = disks_.purge(key)};
   drop_variants(key, [&purged](const Body&) { return purged.found = true; });
   return purged;
 }

@@ -1,20 +1,17 @@
 // The cache as the workers see it: an index in memory, an eviction policy, a table of fetches and, behind
-// them, perhaps a disk. Its lock is held for a change, and never while anything waits. Only a URL's first hit
+// them, perhaps disks. Its lock is held for a change, and never while anything waits. Only a URL's first hit
 // takes it.
 #pragma once
 
-#include <filesystem>
-
 #include "proxy/disk/record.hpp"
+#include "proxy/store/block_pool.hpp"
 #include "proxy/store/claim.hpp"
 #include "proxy/store/cursor.hpp"
+#include "proxy/store/disks.hpp"
 #include "proxy/store/fetches.hpp"
 #include "proxy/store/index.hpp"
 
 namespace proxy::store {
-
-class DiskTier;
-struct Inquiry;
 
 // An object, and a place at the start of its body.
 struct Stored {
@@ -69,13 +66,10 @@ class Store : Pinned {
     bool has_head;
   };
 
-  Store();
+  // `bulk` pays for the bytes that are passing through.
+  explicit Store(sdp::Budget& bulk) : blocks(bulk) {}
   ~Store();
-  // Before any request. Throws std::runtime_error if the directory is not ours to use.
-  void open_disk(const std::filesystem::path& path, std::uint64_t limit,
-                 const std::function<void(const std::string&)>& log);
-  // Null if there is none.
-  [[nodiscard]] DiskTier* disk() const { return disk_.get(); }
+  [[nodiscard]] Disks& disks() { return disks_; }
 
   // In memory.
   Found find(const http::Request& request, bool for_member = false);
@@ -109,7 +103,7 @@ class Store : Pinned {
   // All that memory knows to have this validator.
   void remove_version(Bytes key, Bytes validator);
   // The disk no longer has it.
-  void forget(Bytes key, disk::ObjectId id);
+  void forget(Bytes key, const DiskTier& tier, disk::ObjectId id);
 
   // All variants, and whatever is being fetched.
   Purged invalidate(Bytes key);
@@ -120,7 +114,7 @@ class Store : Pinned {
   Usage usage();
 
   FetchTable fetches;
-  std::atomic<std::size_t> intakes{0};
+  BlockPool blocks;
   // Called, under the lock, each time that a sixteenth of the cache has been freed.
   std::function<void()> on_much_freed;
 
@@ -130,6 +124,7 @@ class Store : Pinned {
   // Whether so much could be made room for. If not, this URL has a better chance when it is asked for again.
   Opened::Fate fate_in_memory(const Opening& opening);
   bool put(const http::Request* request, const std::shared_ptr<Entry>& entry);
+  void save_to_disk(const Entry& entry);
   void drop_variants(Bytes key, const std::function<bool(const Body&)>& chosen);
   // After its variants have changed. May erase it.
   void recount(Slot& slot);
@@ -139,7 +134,7 @@ class Store : Pinned {
 
   std::mutex mutex_;
   sdp::Budget budget_{0};
-  std::unique_ptr<DiskTier> disk_;  // Outlives the bodies.
+  Disks disks_;  // Outlive the bodies.
   Eviction eviction_;
   Index index_;
   std::uint64_t evictions_ = 0;

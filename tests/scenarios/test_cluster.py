@@ -32,9 +32,9 @@ def test_four_members_fetch_a_file_once(start_cluster, files):
 
 
 @pytest.mark.hosted
-@pytest.mark.parametrize("disk", [True, False])
-def test_every_shape_of_object_and_range(start_cluster, files, disk):
-    cluster = start_cluster(3, "cache.object_bytes_max = '16MiB'", disk=disk)
+@pytest.mark.parametrize("disk, trusting", [(True, 0), (False, 0), (True, 2)])
+def test_every_shape_of_object_and_range(start_cluster, files, disk, trusting):
+    cluster = start_cluster(3, "cache.object_bytes_max = '16MiB'", disk=disk, extra=lambda index: "cluster.trust_fabric = true" * (index < trusting))
     shapes = {"empty": (0, {}), "tiny": (100, {}), "small": (3 * MIB, {}), "chunked": (MIB, {"chunked": True}), "weak": (6 * MIB, {"validator": "weak"}),
               "rangeless": (6 * MIB, {"ranges": False}), "dated": (6 * MIB, {"validator": "date"}), "large": (24 * MIB, {})}
     for name, (size, options) in shapes.items():

@@ -29,7 +29,7 @@ def capturing(file, interface, choice):
             tcpdump.send_signal(signal.SIGINT)
 
 
-def check_capture(cluster, web, file, doors, transport):
+def check_capture(cluster, web, file, doors, transport, trusted=False):
     web.answer = lambda request: send_file(request, DATA) if request["Authorization"] == f"Bearer {TOKEN}" else (401, {}, b"")
     for door in doors:
         assert run("curl", "-sSf", "--oauth2-bearer", TOKEN, f"http://{door}/mirror/files.test:{web.port}/model").stdout.encode() == DATA
@@ -37,7 +37,7 @@ def check_capture(cluster, web, file, doors, transport):
     assert cluster.total("cluster_bytes_total", direction="sent") >= 2 * len(DATA) - 2
     eventually(lambda: file.stat().st_size > 2 * len(DATA))
     seen = file.read_bytes()
-    assert b"sdproxy-member/2" in seen and TOKEN.encode() not in seen and DATA[:32] not in seen
+    assert b"sdproxy-member/2" in seen and TOKEN.encode() not in seen and (DATA[:32] in seen) == trusted
 
 
 def start_three(cluster, hosts, transports):
@@ -51,15 +51,16 @@ def start_three(cluster, hosts, transports):
 
 
 @pytest.mark.lan
-def test_a_capture_on_tcp_holds_neither_the_token_nor_the_file(web, tmp):
-    with Cluster(reach_config() + SITE) as cluster:
+@pytest.mark.parametrize("trusted", [False, True])
+def test_a_capture_on_tcp_never_holds_the_token_and_only_a_trusted_one_the_file(web, tmp, trusted):
+    with Cluster(f"cluster.trust_fabric = {str(trusted).lower()}\n" + reach_config() + SITE) as cluster:
         doors = start_three(cluster, ["127.0.0.2"] * 3, ["tcp"])
         with capturing(tmp / "capture", "lo", f"host 127.0.0.2 and ({' or '.join(f'port {member.port}' for member in cluster)})"):
-            check_capture(cluster, web, tmp / "capture", doors, "tcp")
+            check_capture(cluster, web, tmp / "capture", doors, "tcp", trusted)
 
 
 @pytest.mark.guest
-def test_nor_does_one_on_verbs(web, tmp):
+def test_a_capture_on_verbs_holds_neither(web, tmp):
     run(ROOT / "scripts/guest/two-devices")
     across = "pref 30 from 0.0.0.0/32 to 198.51.100.1 lookup 101".split()  # So that a dial leaves by the other device.
     run("ip", "rule", "add", *across)
@@ -95,9 +96,10 @@ class Garbler(Server):
 
 
 @pytest.mark.lan
-def test_a_changed_byte_ends_the_call():
+@pytest.mark.parametrize("config", ["", "cluster.trust_fabric = true"])
+def test_a_changed_byte_ends_the_call(config):
     """The reader's host has the member's two addresses too, with the garbler at them."""
-    with Lan() as lan, Cluster() as cluster:
+    with Lan() as lan, Cluster(config) as cluster:
         near, far, names = lan.add(), lan.add(), ["10.77.1.1:3128", "10.77.1.2:3128"]
         for host in [near, far]:
             host.batch("ip", "address add 10.77.1.1/32 dev lo", "address add 10.77.1.2/32 dev lo")

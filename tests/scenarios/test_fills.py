@@ -5,6 +5,7 @@ import threading
 import time
 
 import pytest
+from support.bad_disk import BadDisk
 from support.cluster import at_once
 from support.env import BUILD, eventually, long, run
 from support.files import MIB, ask, check, fetch
@@ -28,7 +29,7 @@ def test_a_later_range_of_a_file_whose_origin_ignores_ranges(start_cluster, file
 
     def read_twice(number):
         member, name = cluster[number % 3], str(number)
-        files.add(name, 12 * MIB, ranges=False, rate=12 * MIB, fields={"Cache-Control": "max-age=600"} | {"Accept-Ranges": "bytes"} if claims_ranges else {"Cache-Control": "max-age=600"})
+        files.add(name, 12 * MIB, ranges=False, rate=12 * MIB, fields={"Cache-Control": "max-age=600"} | ({"Accept-Ranges": "bytes"} if claims_ranges else {}))
         first = ask(member.connect(), files, name)
         head = first.head()
         at_once(lambda read: read(), [lambda: check(first, files, name, head), lambda: fetch(member, files, name, 9 * MIB, 11 * MIB)])
@@ -45,19 +46,22 @@ def test_downloads_that_fill_the_uplink_open_no_more_connections(start_with_disk
 
 
 @pytest.mark.unsanitized
-def test_500_downloads_stay_within_the_memory_that_check_promises(start_with_disk, nginx, tmp):
-    proxy = start_with_disk("sdp.memory_bytes_max = '64MiB'\ncache.memory_bytes_max = '32MiB'")
-    promised = float(re.search(r"total +([\d.]+) MiB", run(BUILD / "bin/sdproxy", "check", "--config", proxy.file, "--set=server.workers=2", "--set=admin.listen=off", status=None).stdout)[1])
-    size = long(2, 20) * 1_000_000
-    (nginx.root / "two").write_bytes(bytes(size))
-    clients = [proxy.get(nginx.url(f"/cached/two?{number}")) for number in range(500)]
+def test_500_downloads_to_a_slow_disk_stay_within_the_memory_that_check_promises(start_with_disk, nginx, tmp):
+    disk = BadDisk(tmp)
+    proxy = start_with_disk("sdp.memory_bytes_max = '64MiB'\ncache.memory_bytes_max = '32MiB'", env=disk.env)
+    report = run(BUILD / "bin/sdproxy", "check", "--config", proxy.file, "--set=server.workers=2").stdout
+    size = long(1, 20) * 1_000_000
+    (nginx.root / "slow").write_bytes(bytes(size))
+    disk.become("stuck")
+    clients = [proxy.get(nginx.url(f"/cached/slow?{number}")) for number in range(500)]
     for client in clients:
         assert client.head()["Content-Length"] == str(size)
-    for _ in range(size // 500_000):
+        client.read(10_000)
+    disk.become(None)
+    for step in [490_000] + [500_000] * (size // 500_000 - 1):
         for client in clients:
-            client.read(500_000)
-    print(f"{proxy.memory('VmHWM') / MIB:.0f} MiB resident, of {promised} promised")
-    assert proxy.memory("VmHWM") / MIB < promised
+            client.read(step)
+    assert proxy.memory("VmHWM") / MIB < float(re.search(r"total +([\d.]+) MiB", report)[1])
 
 
 def test_a_crowd_shares_one_fill(start_with_disk, files):

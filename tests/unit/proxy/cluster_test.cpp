@@ -119,7 +119,8 @@ RC_GTEST_PROP(MemberTls, SucceedsOnlyWithASecretInCommonAndAtTheAddressCalled,
   const bool are_friends = !is_relayed && (caller_has & member_has & 15) != 0;
   for (std::size_t tried = 0; tried < callers.size(); ++tried) {
     const auto callee = new_callee();
-    const tls::SessionPtr caller = session_to_member(callers, tried, is_relayed ? own.with_port(3129) : own);
+    const tls::SessionPtr caller =
+        session_to_member(callers, tried, is_relayed ? own.with_port(3129) : own, false);
     const tls::SessionPtr member = session_from_member(callee);
     const std::string recording = shake(*caller, *member);
     if (caller->state != State::Done) {
@@ -185,20 +186,31 @@ TEST(Message, RefusesADeepNestAndIgnoresNewFields) {
   EXPECT_EQ(decode_reply("\x82\xa3new\x07\xa4kind\x02").value_or(Reply{}).kind, Reply::HeadOnly);
 }
 
-RC_GTEST_PROP(MemberChannel, KeepsDataAndNotesInOrderHoweverTheyArrive, ()) {
+RC_GTEST_PROP(MemberChannel, KeepsDataAndNotesInOrderHoweverTheyArrive,
+              (bool caller_trusts, bool member_trusts)) {
   sdp::Budget budget;
   Loop loop(sdp::Settings::for_client(), budget);
   std::array<int, 2> ends{};
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data());
-  MemberChannel sender(loop, std::make_unique<TcpChannel>(loop, sdp::UniqueFd(ends[0])));
+  const std::vector<std::string> secrets{"secret"};
+  const tls::SessionPtr caller =
+      session_to_member(secrets, 0, Address::loopback_v4().with_port(3128), caller_trusts);
+  const tls::SessionPtr member = session_from_member(
+      std::make_shared<Callee>(Callee{secrets, [](const Address&) { return true; }, member_trusts}));
+  shake(*caller, *member);
+  RC_ASSERT(has_clear_frames(*caller) == (caller_trusts && member_trusts));
+  TcpChannel sending(loop, sdp::UniqueFd(ends[0]));
+  TcpChannel receiving(loop, sdp::UniqueFd(ends[1]));
+  MemberChannel sender(loop, sending, member);
   std::string sent;
   for (int frame = 0; frame < 10; ++frame) {
     const auto text = *rc::gen::arbitrary<std::string>();
     const bool is_note = *rc::gen::arbitrary<bool>();
+    sender.sends_stripe = *rc::gen::arbitrary<bool>();
     is_note ? sender.send_note(text) : sender.send({text});
     sent += is_note ? "<" + text + ">" : text;
   }
-  MemberChannel receiver(loop, std::make_unique<TcpChannel>(loop, sdp::UniqueFd(ends[1])));
+  MemberChannel receiver(loop, receiving, caller);
   std::string shown;
   for (std::size_t before = SIZE_MAX; std::exchange(before, shown.size()) != shown.size();) {
     const Buffer room = loop.decode_scratch().first(*rc::gen::inRange<std::size_t>(1, 50));

@@ -160,7 +160,10 @@ class World {
       if (one.is_retired) plan.retire(one.lane);
     }
     while (fill::Lane* lane = plan.add_lane(now)) run(one.download, lane);
-    return one.is_retired ? !one.intake->is_drained() || plan.awaits_readers() : plan.keeps(one.lane, now);
+    if (!one.is_retired) return plan.keeps(one.lane, now);
+    if (!one.intake->is_drained()) return true;
+    plan.release(one.lane);
+    return plan.awaits_readers(one.lane);
   }
 
   std::optional<Outcome> take_turn(RunningLane& one) {
@@ -232,7 +235,7 @@ class World {
   }
 
   Job& job_;
-  store::Store store_;
+  store::Store store_{job_.loop().budget()};
   http::Request request_;
   std::vector<cluster::MemberId> ids_;
   std::list<RunningLane> lanes_;

@@ -81,5 +81,17 @@ TEST(Url, ResolvesReferencesToItsOwnOriginOnly) {
     EXPECT_EQ(url.same_origin_key(other), "") << other;
 }
 
+TEST(Names, AreKnownInAnyCaseAndByNoOtherByte) {
+  EXPECT_EQ(http::classify("TRANSFER-encodinG"), http::Name::TransferEncoding);
+  for (std::size_t at = 0; at < 17; ++at) {
+    for (int byte = 0; byte < 256; ++byte) {
+      std::string name = "transfer-encoding";
+      const char own = std::exchange(name[at], static_cast<char>(byte));
+      EXPECT_EQ(http::classify(name) == http::Name::TransferEncoding, http::to_lower(name[at]) == own)
+          << name;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace proxy

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <deque>
+#include <list>
 #include <random>
 #include <thread>
 
@@ -77,6 +78,26 @@ TEST_F(Waiting, EachDeadlineWakesOnceAndNeverEarlyHoweverItWasMoved) {
     ASSERT_EQ(sleepers[index].lateness.size(), index % 3 == 0 ? 0U : 1U);
     for (const Duration lateness : sleepers[index].lateness) EXPECT_GE(lateness, Duration::zero());
   }
+}
+
+using Turns = InLoop;
+
+TEST_F(Turns, ASmallRequestWaitsForOneTurnOfBulkAndNotForAll) {
+  std::string order;
+  DeferredCall small(loop, [&] { order += 's'; });
+  std::list<DeferredCall> bulk;
+  for (int count = 0; count < 4; ++count) {
+    bulk.emplace_back(loop, [&] {
+      order += 'B';
+      if (order.size() == 1) small.wake();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      if (order.size() == 5) loop.stop();
+    });
+    bulk.back().moves_bulk = true;
+    bulk.back().wake();
+  }
+  loop.run();
+  EXPECT_EQ(order, "BsBBB");
 }
 
 }  // namespace

@@ -123,7 +123,8 @@ TEST(Index, KnowsWhichFetchesBeganBeforeAnInvalidation) {
 }
 
 TEST(Store, AVersionIsOneObjectWhoeverAsksForIt) {
-  store::Store store;
+  sdp::Budget budget;
+  store::Store store(budget);
   store.set_limit(std::size_t{8} << 20);
   http::Request request;
   parse_request(request, "GET http://a/model");
@@ -147,7 +148,8 @@ TEST(Store, AVersionIsOneObjectWhoeverAsksForIt) {
 }
 
 TEST(Store, AHitDoesNotWaitForAChangeToAnotherUrl) {
-  store::Store store;
+  sdp::Budget budget;
+  store::Store store(budget);
   store.set_limit(std::size_t{8} << 20);
   http::Response response;
   response.gather("HTTP/1.1 200 OK\r\nCache-Control: max-age=60\r\n\r\n");
