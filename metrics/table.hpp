@@ -69,7 +69,7 @@ inline constexpr Metric
     kClusterMembers{"sdproxy_cluster_members", Type::Gauge, {"state"}, "Members that are up, or passed over as down. Like the rest of these, absent without a cluster."},
     kClusterListed{"sdproxy_cluster_listed", Type::Gauge, {}, "1 if this proxy finds itself among the members."},
     kClusterBytes{"sdproxy_cluster_bytes_total", Type::Counter, {"direction"}, "Bytes of stripes and objects sent to other members, or received from them."},
-    kClusterStripes{"sdproxy_cluster_stripes_total", Type::Counter, {"source"}, "Stripes read from their owner, from a member next in rank, or from the origin as a last resort."},
+    kClusterStripes{"sdproxy_cluster_stripes_total", Type::Counter, {"source"}, "Stripes read from their owner or a relay, from a member next in rank, or from the origin as a last resort."},
     kClusterQuestions{"sdproxy_cluster_questions_total", Type::Counter, {}, "Questions and news sent to members."},
     kClusterFailures{"sdproxy_cluster_failures_total", Type::Counter, {}, "Calls to a member that failed."},
     kClusterStrangers{"sdproxy_cluster_strangers_total", Type::Counter, {}, "Callers that said they were members and did not prove it."},

@@ -13,6 +13,12 @@ constexpr Duration kAnswerLife = std::chrono::minutes(5);
 constexpr std::size_t kQueriesAtOnce = 64;
 constexpr std::size_t kMembersMax = 8192;
 
+unsigned rack_of(const Config::Cluster& cluster, const Address& address) {
+  const auto found = std::ranges::find_if(
+      cluster.subnets, [&address](const auto& subnet) { return subnet.first.contains(address); });
+  return found == cluster.subnets.end() ? 0 : found->second;
+}
+
 class Discovery final : public Errand {
  public:
   Discovery(upstream::Services& services, Membership& membership)
@@ -33,23 +39,25 @@ class Discovery final : public Errand {
   Task<Done> run() {
     for (;;) {
       const std::shared_ptr<const Config> config = services_.config;
-      std::vector<Address> addresses = co_await resolve_all(config->cluster.members);
-      membership_.publish(std::move(addresses), *config);
+      std::vector<Listed> listed = co_await resolve_all(config->cluster);
+      membership_.publish(std::move(listed), *config);
       if (config != services_.config) continue;
       if (config->cluster.members.empty()) co_return Done{};
       co_await wait(loop().now() + kRoundPeriod);
     }
   }
 
-  Task<std::vector<Address>> resolve_all(const std::vector<Config::Cluster::Name>& names) {
+  Task<std::vector<Listed>> resolve_all(const Config::Cluster& cluster) {
+    const std::vector<Config::Cluster::Name>& names = cluster.members;
     std::erase_if(known_, [this](const auto& entry) { return expired(entry.second.until); });
-    std::vector<Address> all;
+    std::vector<Listed> all;
     for (std::size_t index = 0, prepared = 0; index < names.size(); ++index) {
       for (; prepared < std::min(names.size(), index + kQueriesAtOnce); ++prepared)
         services_.resolver.prepare(names[prepared].host);
       co_await refresh(names[index].host);
       for (const Address& address : known_[names[index].host].addresses)
-        all.push_back(address.with_port(names[index].port));
+        all.push_back({address.with_port(names[index].port),
+                       names[index].rack != 0 ? names[index].rack : rack_of(cluster, address)});
     }
     if (all.size() > kMembersMax) {
       if (complaints_.allows(loop().now()))

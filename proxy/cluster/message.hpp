@@ -11,16 +11,16 @@ namespace proxy::cluster {
 struct Question {
   enum Kind : std::uint8_t {
     Status,
-    Object,   // Answer this request from your cache.
-    Stripe,   // Send these bytes of this version.
-    Forget,   // For its home: a request has changed this key. See to it that all discard these keys.
-    Command,  // Run this line as your control socket would.
-    Discard,  // Drop what you hold under these keys, one to a line.
-    MayHash,  // Am I the one to check this version's digest?
-    Hashed,   // It matched.
-    Holding,  // For its home: I may come to hold this key.
-    Lifeline, // For its home: have a reply to these bytes at hand, in case the credential expires.
-    Drop,     // Remove this key's version that has this validator.
+    Object,    // Answer this request from your cache.
+    Stripe,    // Send these bytes of this version.
+    Forget,    // For its home: a request has changed this key. See to it that all discard these keys.
+    Command,   // Run this line as your control socket would.
+    Discard,   // Drop what you hold under these keys, one to a line.
+    MayHash,   // Am I the one to check this version's digest?
+    Hashed,    // It matched.
+    Holding,   // For its home: I may come to hold this key.
+    Lifeline,  // For its home: have a reply to these bytes at hand, in case the credential expires.
+    Drop,      // Remove this key's version that has this validator.
   };
 
   unsigned kind = Status;
@@ -38,7 +38,11 @@ struct Question {
   std::uint64_t length = 0;
   std::uint64_t first = 0;
   std::uint64_t end = 0;
-  std::uint64_t ahead = 0;  // The reader will soon want all up to here.
+  std::uint64_t ahead = 0;   // The reader will soon want all up to here.
+  unsigned role = 0;         // A store::Source: as what the member is asked.
+  std::uint64_t reader = 0;  // The asker's id.
+  bool is_of_crowd = false;
+  bool may_be_referred = false;
 
   bool to_all = false;  // Every member must hear this Forget or Command, holder or not.
   std::uint64_t roster_digest = 0;
@@ -54,6 +58,7 @@ struct Reply {
     TimedOut,  // The origin did, so another try would only take as long again.
     Wait,      // Another member is hashing it.
     Matched,   // Another has.
+    Referred,  // Many are reading it, so ask your relays.
   };
 
   unsigned kind = Declined;

@@ -19,6 +19,8 @@ class Reputation {
     const auto found = delays_.find(member);
     return found != delays_.end() && found->second >= patience_;
   }
+  // Relays have equal loads, so less sets one apart.
+  void expect_even_loads() { slowness_ = 4; }
   void avoid(std::size_t member) { delays_[member] = patience_; }
 
   void on_stripe(std::size_t member, Duration took) {
@@ -43,14 +45,13 @@ class Reputation {
     if (others.size() < kSamplesMin) return false;
     const auto median = others.begin() + static_cast<std::ptrdiff_t>(others.size() / 2);
     std::ranges::nth_element(others, median);
-    return time > kSlowness * *median;
+    return time > slowness_ * *median;
   }
 
   static constexpr std::size_t kRecentMax = 32;
   static constexpr std::size_t kSamplesMin = 3;
   // A sound owner that the whole cluster is asking at once is many times slower than an idle one.
-  static constexpr int kSlowness = 32;
-
+  int slowness_ = 32;
   Duration patience_;
   std::deque<std::pair<std::size_t, Duration>> recent_;
   std::map<std::size_t, Duration> delays_;

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "proxy/cluster/relays.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/log/log.hpp"
 
@@ -57,26 +58,29 @@ void Membership::note_awake(TimePoint now, Duration timeout) {
   awake_until_ = now + timeout;
 }
 
-void Membership::publish(std::vector<Address> addresses, const Config& config) {
-  std::ranges::sort(addresses);
-  addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
+void Membership::publish(std::vector<Listed> listed, const Config& config) {
+  std::ranges::sort(listed);
+  listed.erase(std::ranges::unique(listed, {}, &Listed::address).begin(), listed.end());
+  std::vector<unsigned> racks;
   const RosterPtr older = roster();
   const auto newer = std::make_shared<Roster>();
-  for (const Address& address : addresses) {
+  for (const auto& [address, rack] : listed) {
+    racks.push_back(rack);
     const bool is_self = is_ours(config, address);
     if (is_self) newer->self = newer->members.size();
     newer->members.push_back(member_at(address, is_self, older.get()));
     newer->ids.push_back(id_of(address));
     newer->is_on_one_host = newer->is_on_one_host && access::is_on_this_host(address);
   }
-  if (older ? older->members == newer->members : addresses.empty()) return;
+  if (newer->self) newer->group = group_of(*newer->self, racks);
+  if (older ? older->members == newer->members && older->group == newer->group : listed.empty()) return;
   {
     const std::scoped_lock lock(mutex_);
-    roster_ = addresses.empty() ? nullptr : newer;
+    roster_ = listed.empty() ? nullptr : newer;
   }
   doubt_copies(nullptr, Clock::now());  // Some have a new home, which does not know of them.
-  log::info(http::join("the cluster has ", addresses.size(), addresses.size() == 1 ? " member" : " members"));
-  if (!newer->self && !addresses.empty())
+  log::info(http::join("the cluster has ", listed.size(), listed.size() == 1 ? " member" : " members"));
+  if (!newer->self && !listed.empty())
     log::warning(
         "cluster.members names no address that this proxy listens on, so it reads from them but owns "
         "nothing");

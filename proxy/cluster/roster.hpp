@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "proxy/cluster/copy_register.hpp"
+#include "proxy/cluster/crowds.hpp"
 #include "proxy/cluster/hash_ledger.hpp"
 #include "proxy/cluster/placement.hpp"
 #include "proxy/config/config.hpp"
@@ -32,6 +33,7 @@ struct Roster {
   std::vector<MemberPtr> members;  // In order of address, and never empty.
   std::vector<MemberId> ids;       // The same order.
   std::optional<std::size_t> self;
+  std::vector<std::size_t> group;  // Those that relay for us, and we for them. Empty if we are not listed.
   bool is_on_one_host = true;
 
   // Equal for equal lists.
@@ -46,16 +48,22 @@ using RosterPtr = std::shared_ptr<const Roster>;
 // Whether this proxy is what answers at that address.
 bool is_ours(const Config& config, const Address& address);
 
+struct Listed {
+  Address address;
+  unsigned rack = 0;  // From 1; 0 if the config names none.
+  auto operator<=>(const Listed&) const = default;
+};
+
 // What the workers share of the cluster.
 class Membership : Pinned {
  public:
-  enum Source : std::uint8_t { FromOwner, FromNextInRank, FromOrigin };
-  static constexpr std::array<Bytes, 3> kSourceNames{"owner", "next", "origin"};
+  enum Source : std::uint8_t { FromOwner, FromNextInRank, FromOrigin, FromRelay };
+  static constexpr std::array<Bytes, 4> kSourceNames{"owner", "next", "origin", "relay"};
 
   // Null if there is no cluster, or no member is known yet.
   RosterPtr roster();
   // Members that stay keep their state.
-  void publish(std::vector<Address> addresses, const Config& config);
+  void publish(std::vector<Listed> listed, const Config& config);
   bool lists(const MemberPtr& member);
 
   // We may not have heard of writes to the copies that we took until then: those of this home, or with null,
@@ -81,6 +89,7 @@ class Membership : Pinned {
   std::atomic<TimePoint> full_until{};
   HashLedger hashes;
   CopyRegister copies;
+  Crowds crowds;
   // Gives a connection to our own control socket. Set before any request.
   std::function<sdp::UniqueFd()> open_control;
 

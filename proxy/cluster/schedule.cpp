@@ -10,15 +10,22 @@ Schedule::Schedule(const Placement& placement, std::uint64_t first_stripe, std::
     : placement_(placement), busy_(placement.member_count()), end_(first_stripe), random_(seed) {}
 
 void Schedule::extend(std::uint64_t end) {
-  for (; end_ < end; ++end_) waiting_.push_back({end_, placement_.owner(end_)});
+  for (; end_ < end; ++end_)
+    waiting_.push_back({end_, relays_ != nullptr ? relays_->relay(end_) : placement_.owner(end_)});
+}
+
+void Schedule::use(const Relays& relays) {
+  relays_ = &relays;
+  for (Turn& turn : waiting_) turn.owner = relays.relay(turn.stripe);
 }
 
 std::optional<Schedule::Turn> Schedule::next() {
   if (waiting_.empty()) return std::nullopt;
   // Two, so that an owner does not wait between requests.
-  const std::size_t turns_max = std::max<std::size_t>(2, kLanes / 2 / busy_.size());
+  const std::size_t turns_max =
+      std::max<std::size_t>(2, kLanes / 2 / (relays_ != nullptr ? relays_->count() : busy_.size()));
   // With more owners than one reader can keep busy, readers must choose different ones.
-  const bool scatters = busy_.size() > kOwnersKeptBusy && in_order_ >= kLanesInOrder;
+  const bool scatters = relays_ == nullptr && busy_.size() > kOwnersKeptBusy && in_order_ >= kLanesInOrder;
   const std::size_t start = scatters ? random_() % waiting_.size() : 0;
   for (std::size_t step = 0; step < waiting_.size(); ++step) {
     const auto place = waiting_.begin() + static_cast<std::ptrdiff_t>((start + step) % waiting_.size());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "proxy/cluster/placement.hpp"
+#include "proxy/cluster/relays.hpp"
 
 namespace proxy::cluster {
 
@@ -21,7 +22,7 @@ class Schedule {
 
   struct Turn {
     std::uint64_t stripe = 0;
-    std::size_t owner = 0;
+    std::size_t owner = 0;  // Or relay.
     bool scattered = false;
   };
 
@@ -37,12 +38,16 @@ class Schedule {
   [[nodiscard]] std::uint64_t end() const { return end_; }
   [[nodiscard]] bool is_empty() const { return waiting_.empty(); }
 
+  // From now on, turns are taken at relays, of which there are few enough to ask in order.
+  void use(const Relays& relays);
+
   // Unset if every owner that has a stripe left is being asked enough already.
   std::optional<Turn> next();
   void finish(const Turn& turn);
 
  private:
   const Placement& placement_;
+  const Relays* relays_ = nullptr;
   std::deque<Turn> waiting_;
   std::vector<std::uint8_t> busy_;  // Turns under way at each owner.
   std::size_t in_order_ = 0;        // Turns under way that were not scattered.

@@ -1,5 +1,7 @@
 #include "proxy/config/cluster_keys.hpp"
 
+#include <fnmatch.h>
+
 #include "proxy/http/text.hpp"
 #include "proxy/http/url.hpp"
 
@@ -24,6 +26,32 @@ void read_members(const Value& value, Config& config) {
     if (url.literal && url.literal->is_wildcard()) element.reject(text + " is no host's address");
     config.cluster.members.push_back({std::string(url.dns_name), url.port});
   }
+}
+
+void read_racks(const Value& value, Config& config) {
+  constexpr std::size_t kSubnetsMax = 1024;
+  unsigned number = 0;
+  for (const Value& rack : value.list()) {
+    ++number;
+    for (const Value& element : rack.list()) {
+      const std::string text = http::lowered(http::trim(element.text()));
+      if (const auto subnet = sdp::Network::parse(text)) {
+        config.cluster.subnets.emplace_back(*subnet, number);
+        continue;
+      }
+      bool is_known = false;
+      for (Config::Cluster::Name& member : config.cluster.members) {
+        if (fnmatch(text.c_str(), member.host.c_str(), 0) != 0) continue;
+        if (member.rack != 0 && member.rack != number) element.reject(member.host + " is in two racks");
+        member.rack = number;
+        is_known = true;
+      }
+      if (!is_known)
+        element.reject(http::excerpt(text) + " is no subnet, and matches no name in cluster.members");
+    }
+  }
+  if (config.cluster.subnets.size() > kSubnetsMax)
+    value.reject(http::join("has over ", kSubnetsMax, " subnets"));
 }
 
 void read_secrets(const Value& value, Config& config) {

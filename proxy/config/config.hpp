@@ -118,8 +118,10 @@ struct Config {
     struct Name {
       std::string host;
       std::uint16_t port = 0;
+      unsigned rack = 0;  // From 1; 0 unless cluster.racks has this name.
     };
-    std::vector<Name> members;  // Empty for no cluster.
+    std::vector<std::pair<sdp::Network, unsigned>> subnets;  // With their racks.
+    std::vector<Name> members;                               // Empty for no cluster.
     std::vector<std::string> secrets;
     Milliseconds timeout{};
     bool trusts_fabric{};

@@ -177,6 +177,7 @@ std::vector<Key> make_keys() {
     {"https.grant_ms", reload, "5000", [](V v, C c) { c.https.grant_life = Milliseconds(v.number(0, 300000)); }},
     {"sites", reload, "[]", read_sites},
     {"cluster.members", reload, "", read_members},
+    {"cluster.racks", reload, "", read_racks},
     {"cluster.secret_file", reload, "", read_secrets},
     {"cluster.timeout_ms", reload, "3000", [](V v, C c) { c.cluster.timeout = Milliseconds(v.number(500, 600000)); }},
     {"cluster.trust_fabric", reload, "false", [](V v, C c) { c.cluster.trusts_fabric = v.flag(); }},

@@ -1,10 +1,10 @@
 #include "proxy/control/warm.hpp"
 
-#include "proxy/upkeep/digest_check.hpp"
+#include "proxy/io/errand.hpp"
 #include "proxy/lookup/answer.hpp"
 #include "proxy/lookup/look_up.hpp"
-#include "proxy/io/errand.hpp"
 #include "proxy/sites/key.hpp"
+#include "proxy/upkeep/digest_check.hpp"
 
 namespace proxy::control {
 namespace {
@@ -99,7 +99,8 @@ class Warmer final : public Errand, upstream::InterimSink {
     store::Stored& stored = answer.stored;
     store::Body& body = *stored.entry->body;
     warming_->length = body.length().value_or(0);
-    fill::Reader reader(context_, stored, lookup::range_to_send(request_, answer), fill::Reader::For::Warming, std::move(answer.fill));
+    fill::Reader reader(context_, stored, lookup::range_to_send(request_, answer), fill::Reader::For::Other,
+                        std::move(answer.fill));
     Tally tally(warming_->bytes);
     const bool whole = co_await move_body(*this, reader.body, tally);
     if (!whole) co_return "the transfer failed";

@@ -31,6 +31,7 @@ Fill::Fill(const Context& context, std::shared_ptr<store::Body> body, const Term
            cluster::RosterPtr members)
     : asker(context),
       roster(std::move(members)),
+      is_for_owner(terms.is_for_owner),
       caller_(&context.services),
       workers_(caller_->workers),
       first_worker_(std::ranges::find(workers_, caller_) - workers_.begin()),
@@ -39,9 +40,13 @@ Fill::Fill(const Context& context, std::shared_ptr<store::Body> body, const Term
 std::optional<Members> Fill::members() {
   if (!roster) return std::nullopt;
   const auto is_up = [this](std::size_t member) { return caller_->peers.is_up(roster->members[member]); };
-  return Members{
-      roster->ids,           roster->self, asker.request.key(), is_up, asker.config->cluster.timeout,
-      std::random_device{}()};
+  return Members{roster->ids,
+                 roster->self,
+                 asker.request.key(),
+                 is_up,
+                 asker.config->cluster.timeout,
+                 std::random_device{}(),
+                 roster->group};
 }
 
 Services& Fill::next_worker() {
@@ -53,24 +58,39 @@ Services& Fill::next_worker() {
 Terms terms_for(const Context& context, std::uint64_t end) {
   const Config& config = *context.config;
   const http::Request& request = context.request;
+  const auto span = permission::parse_closed_range(request.get(http::Name::Range))
+                        .value_or(permission::Span{0, store::kNoEnd});
   return {
       .end = end,
       .connections_max = config.cache.fill_connections_max,
       .stall_patience = config.cache.fill_stall_timeout,
       .response_patience = config.upstream.response_timeout,
       .may_expire_at = earliest_expiry(context),
-      .furthest = furthest_source(context),
+      .furthest = proxy::furthest_source(context),
+      .signed_first = span.first,
+      .signed_end = span.end,
       .range_is_signed = request.is_protected && permission::must_go_as_it_is(context.site_rules(), request),
       .range_may_be_signed = request.is_protected};
 }
 
-Terms owners_terms(const Context& context, std::uint64_t end) {
+store::Source furthest_source(const Duty& duty) {
+  return static_cast<store::Source>(std::max(static_cast<int>(duty.role), 1) - 1);
+}
+
+Terms terms_for(const Context& context, const Duty& duty, std::uint64_t end) {
   Terms terms = terms_for(context, end);
-  terms.furthest = store::Source::Origin;
+  terms.furthest = furthest_source(duty);
+  terms.ahead = duty.ahead;
+  terms.is_of_crowd = duty.is_of_crowd;
   terms.range_may_be_signed = false;
   terms.is_for_owner = true;
-  terms.needs_no_reader = !terms.range_is_signed;
+  terms.needs_no_reader = !terms.range_is_signed || duty.is_of_crowd;
   return terms;
+}
+
+FillPtr plan_duty(const Context& context, store::Body& body, const Duty& duty, std::uint64_t end) {
+  return std::make_shared<Fill>(context, body.shared_from_this(), terms_for(context, duty, end),
+                                context.services.peers.membership.roster());
 }
 
 void take_reply(const Context& context, const store::EntryPtr& entry, store::ClaimPtr claim,
@@ -84,21 +104,30 @@ void take_reply(const Context& context, const store::EntryPtr& entry, store::Cla
   run(context.services, fill, lane, std::move(fetch));
 }
 
-void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked, std::uint64_t ahead) {
+void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked, const Duty& duty) {
+  using store::Source;
+  // In a crowd only the relays do. An owner's next stripes are far off, and would take the origin from urgent
+  // ones.
   cluster::Membership& membership = context.services.peers.membership;
-  const cluster::RosterPtr roster = ahead > asked ? membership.roster() : nullptr;
+  const cluster::RosterPtr roster =
+      duty.ahead > asked && duty.role == (duty.is_of_crowd ? Source::Relay : Source::Owner)
+          ? membership.roster()
+          : nullptr;
   if (!roster || !roster->self || !context.job.expired(membership.full_until)) return;
   const cluster::Placement placement(roster->ids, context.request.key());
+  const cluster::Relays relays(roster->group, context.request.key());
+  const bool is_relay = duty.role == Source::Relay;
   const std::uint64_t length = body.length().value_or(0);
   const std::uint64_t size = cluster::stripe_bytes(length);
-  ahead = std::min({ahead, length, asked + (kPrefetchReach * size)});
+  const std::uint64_t ahead = std::min({duty.ahead, length, asked + (kPrefetchReach * size)});
   std::size_t left = cluster::Schedule::kPrefetchedStripes;
   for (std::uint64_t stripe = (asked / size) + 1; left > 0 && stripe * size < ahead; ++stripe) {
-    if (!placement.owns(*roster->self, stripe)) continue;
-    if (body.filler_count(store::Source::Origin) >= kFillsForPrefetchMax) return;
+    if (is_relay ? relays.relay(stripe) != roster->self : !placement.owns(*roster->self, stripe)) continue;
+    if (body.filler_count(is_relay ? Source::Owner : Source::Origin) >= kFillsForPrefetchMax) return;
     --left;
-    const auto fill = std::make_shared<Fill>(context, body.shared_from_this(),
-                                             owners_terms(context, std::min(ahead, (stripe + 1) * size)));
+    const std::uint64_t end = std::min(ahead, (stripe + 1) * size);
+    if (!store::Claim(body.shared_from_this(), furthest_source(duty)).has_gap(stripe * size, end)) continue;
+    const FillPtr fill = plan_duty(context, body, duty, end);
     Lane* lane = fill->plan(context.services)->fetch_from(stripe * size, context.job.loop().now());
     run(context.services, fill, lane);
   }

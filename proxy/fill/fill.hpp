@@ -31,6 +31,7 @@ class Fill : Pinned {
 
   KeptRequest asker;
   const cluster::RosterPtr roster;
+  const bool is_for_owner;
   Notifier on_state;
   std::atomic<bool> is_outdated{false};
 
@@ -47,14 +48,22 @@ class Fill : Pinned {
 using FillPtr = std::shared_ptr<Fill>;
 
 Terms terms_for(const Context& context, std::uint64_t end);
-// For bytes that this member owns. They are fetched to the end, whoever stays to read them.
-Terms owners_terms(const Context& context, std::uint64_t end);
+// What this member does for another.
+struct Duty {
+  store::Source role = store::Source::Owner;
+  std::uint64_t ahead = 0;  // The reader will soon want all up to here.
+  bool is_of_crowd = false;
+};
+store::Source furthest_source(const Duty& duty);
+// Its bytes are fetched to the end, whoever stays to read them.
+Terms terms_for(const Context& context, const Duty& duty, std::uint64_t end);
+FillPtr plan_duty(const Context& context, store::Body& body, const Duty& duty, std::uint64_t end);
 // Does nothing with a null lane.
 void run(Services& services, const FillPtr& fill, Lane* lane, upstream::FetchPtr reply_in_hand = nullptr);
 
 void take_reply(const Context& context, const store::EntryPtr& entry, store::ClaimPtr claim,
                 upstream::FetchPtr fetch, bool needs_no_reader);
 // The readers will come for this member's next stripes soon, so the origin's delay need not be theirs.
-void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked, std::uint64_t ahead);
+void fetch_ahead(const Context& context, store::Body& body, std::uint64_t asked, const Duty& duty);
 
 }  // namespace proxy::fill

@@ -54,13 +54,12 @@ class Filler final : public Errand {
   Task<Outcome> take_turn() {
     const Turn& turn = lane_.turn;
     store::Claim& claim = *lane_.claim;
+    if (turn.is_needless) co_return Outcome::Needless;
     if (!source_) {
       co_await sleep_until(turn.not_before);
-      source_ = turn.member ? member_source(services_.peers, fill_->roster->members[*turn.member])
-                            : origin_source();
+      source_ = turn.member ? member_source(services_.peers, *fill_->roster, *turn.member) : origin_source();
       Task<Reply> asking = source_->ask(context_, turn, claim);
-      if (!turn.member && !turn.is_lifeline)
-        fetch_ahead(context_, claim.body(), claim.position(), turn.ahead);
+      if (turn.is_own_stripe) fetch_ahead(context_, claim.body(), claim.position(), {.ahead = turn.ahead});
       const Reply reply = co_await asking;
       if (reply.verdict == Verdict::OtherVersion) drop_outdated();
       if (const auto outcome = plan()->on_reply(lane_, reply, loop().now())) co_return *outcome;
@@ -99,16 +98,17 @@ class Filler final : public Errand {
   void drop_outdated() {
     store::Body& body = lane_.claim->body();
     services_.cache.remove(body);
-    if (!fill_->roster || fill_->is_outdated.exchange(true)) return;
+    if (!fill_->roster || context_.caller.is_relayed() || fill_->is_outdated.exchange(true)) return;
     services_.cache.mark_unshared(body.key().name);  // The next miss may come before the home has heard.
     upkeep::drop_version_at_home(services_, *fill_->roster, body.key());
   }
 
   void count_stripe() {
     using cluster::Membership;
-    if (!fill_->roster || lane_.turn.is_lifeline) return;
-    ++services_.peers.membership.stripes_read[!lane_.giver               ? Membership::FromOrigin
-                                              : plan()->is_owners(lane_) ? Membership::FromOwner
+    if (!fill_->roster || lane_.turn.is_lifeline || fill_->is_for_owner) return;
+    ++services_.peers.membership.stripes_read[lane_.turn.role == store::Source::Relay ? Membership::FromRelay
+                                              : !lane_.giver                          ? Membership::FromOrigin
+                                              : plan()->is_owners(lane_)              ? Membership::FromOwner
                                                                          : Membership::FromNextInRank];
   }
 

@@ -7,10 +7,15 @@
 namespace proxy::fill {
 
 struct Turn {
-  std::optional<std::size_t> member;  // Unset for the origin.
-  bool as_it_is = false;              // The request's own range is signed.
-  bool is_lifeline = false;           // Its reply is only to be kept at hand.
-  std::uint64_t ahead = 0;            // If it is a stripe: the readers will soon want all up to here.
+  std::optional<std::size_t> member;           // Unset for the origin.
+  store::Source role = store::Source::Origin;  // As what that member is asked.
+  bool is_of_crowd = false;
+  bool may_be_referred = false;
+  bool is_own_stripe = false;
+  bool is_needless = false;  // Another reply will do.
+  bool as_it_is = false;     // The request's own range is signed.
+  bool is_lifeline = false;  // Its reply is only to be kept at hand.
+  std::uint64_t ahead = 0;   // If it is a stripe: the readers will soon want all up to here.
   Duration patience = Duration::max();
   TimePoint not_before;
 };
@@ -21,7 +26,8 @@ enum class Outcome : std::uint8_t {
   Broken,     // Worth another try.
   Forbidden,
   Refused,
-  Needless,  // Another reply will do.
+  Needless,
+  Referred,
 };
 
 struct Lane {
@@ -35,7 +41,9 @@ struct Lane {
   std::uint64_t stripe = 0;
   std::optional<cluster::Schedule::Turn> scheduled;
   std::optional<std::size_t> giver;  // Whose turn it is, which may be this member itself.
-  int fruitless = 0;                 // Turns in a row at the origin that brought nothing new.
+  int relays_failed = 0;
+  bool has_asked_holder = false;
+  int fruitless = 0;  // Turns in a row at the origin that brought nothing new.
   int members_failed = 0;
   bool reaches_end = false;
   bool has_asked_lifeline = false;

@@ -9,7 +9,8 @@ using cluster::Question;
 
 class MemberSource final : public RangeSource, BodyReader {
  public:
-  MemberSource(cluster::Peers& peers, cluster::MemberPtr member) : peers_(peers), member_(std::move(member)) {}
+  MemberSource(cluster::Peers& peers, const cluster::Roster& roster, std::size_t member)
+      : peers_(peers), member_(roster.members[member]), reader_(roster.self ? roster.ids[*roster.self] : 0) {}
   ~MemberSource() override {
     if (!call_) return;
     if (done()) {
@@ -31,14 +32,21 @@ class MemberSource final : public RangeSource, BodyReader {
     question.first = claim.position();
     question.end = claim.reach();
     question.ahead = turn.ahead;
+    question.role = static_cast<unsigned>(turn.role);
+    question.reader = reader_;
+    question.is_of_crowd = turn.is_of_crowd;
+    question.may_be_referred = turn.may_be_referred;
     Task<Result<cluster::Call>> asking = peers_.ask(context.job, member_, std::move(question));
     Result<cluster::Call> call = co_await asking;
     if (!call) co_return Reply{Verdict::TryLater};
     call_ = std::move(*call);
     const bool follows = call_->reply.kind == cluster::Reply::Follows;
-    begin(call_->channel(), {http::Framing::Length, follows && !turn.is_lifeline ? claim.reach() - claim.position() : 0});
-    if (!follows)
-      log::debug(http::join("member ", member_->address.text(), " declined a stripe: ", http::excerpt(call_->reply.cause)));
+    begin(call_->channel(),
+          {http::Framing::Length, follows && !turn.is_lifeline ? claim.reach() - claim.position() : 0});
+    if (call_->reply.kind == cluster::Reply::Referred) co_return Reply{Verdict::Referred};
+    if (!follows && turn.role != store::Source::Origin)
+      log::debug(http::join("member ", member_->address.text(),
+                            " declined a stripe: ", http::excerpt(call_->reply.cause)));
     co_return Reply{follows ? Verdict::HasOurRange : Verdict::Refused};
   }
 
@@ -50,13 +58,14 @@ class MemberSource final : public RangeSource, BodyReader {
 
   cluster::Peers& peers_;
   cluster::MemberPtr member_;
+  cluster::MemberId reader_;
   std::optional<cluster::Call> call_;
 };
 
 }  // namespace
 
-SourcePtr member_source(cluster::Peers& peers, cluster::MemberPtr member) {
-  return std::make_unique<MemberSource>(peers, std::move(member));
+SourcePtr member_source(cluster::Peers& peers, const cluster::Roster& roster, std::size_t member) {
+  return std::make_unique<MemberSource>(peers, roster, member);
 }
 
 }  // namespace proxy::fill

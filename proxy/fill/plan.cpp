@@ -28,7 +28,7 @@ FillPlan::FillPlan(std::shared_ptr<store::Body> body, const Terms& terms, std::o
 
 store::ClaimPtr FillPlan::new_claim() const {
   auto claim = std::make_unique<store::Claim>(body_, terms_.furthest, is_striped() ? kStripePace : pace_);
-  if (is_striped()) claim->set_source(store::Source::Owner);
+  if (is_striped()) claim->set_source(store::Source::Relay);  // Until it is aimed.
   return claim;
 }
 
@@ -80,7 +80,7 @@ Lane* FillPlan::want(std::uint64_t position, TimePoint now) {
     return nullptr;
   }
   first_wanted_ = std::min(first_wanted_, position);
-  if (is_striped() && !terms_.range_is_signed) {
+  if (is_cut_up() && !terms_.is_for_owner) {
     stripes_->schedule.skip_to(stripe_at(position) + 1);
     stripes_->schedule.extend(stripes_wanted());
   }
@@ -113,7 +113,7 @@ Lane* FillPlan::add_lane(TimePoint now) {
 
 Lane* FillPlan::add_connection(TimePoint now) {
   const std::uint64_t first = std::min(least_position(Lane::Running), least_position(Lane::Parked));
-  if (first >= end() || body_->is_passing() || terms_.is_for_owner) return nullptr;
+  if (first >= end() || body_->is_passing()) return nullptr;
   connections_.update(now, round_trip_, end() - std::min(end(), least_position(Lane::Running)));
   if (count(Lane::Running) >= connections_.wanted()) return nullptr;
   store::ClaimPtr claim = new_claim();
@@ -124,12 +124,9 @@ Lane* FillPlan::add_connection(TimePoint now) {
 Lane* FillPlan::aim(Lane& lane, TimePoint now) {
   store::Claim& claim = *lane.claim;
   Turn& turn = lane.turn;
-  lane.giver = is_striped() ? choose_member(lane) : std::nullopt;
-  // This member's own stripes must be kept for the others, which a passing body will not do.
-  const bool is_own = lane.giver && lane.giver == stripes_->members.self && !body_->is_passing();
-  turn.member = is_own ? std::nullopt : lane.giver;
-  turn.as_it_is = terms_.range_is_signed;
-  turn.ahead = lane.giver && !turn.as_it_is ? std::min(end(), stripes_->schedule.end() * stripes_->bytes) : 0;
+  turn = {.as_it_is = terms_.range_is_signed, .is_lifeline = turn.is_lifeline};
+  lane.giver.reset();
+  if (is_striped()) choose_member(lane);
   turn.not_before =
       now + std::max(lane.fruitless * lane.fruitless * kFirstRetryPause, std::exchange(lane.asked_pause, {}));
   lane.asked_at = turn.not_before;
@@ -139,7 +136,11 @@ Lane* FillPlan::aim(Lane& lane, TimePoint now) {
                   : can_resume_cheaply
                       ? std::min(terms_.stall_patience * (1 << lane.fruitless), terms_.response_patience)
                       : terms_.response_patience;
-  claim.set_source(turn.member ? store::Source::Owner : store::Source::Origin);
+  if (stripes_ && turn.as_it_is && !turn.member)
+    turn.is_needless = claim.call_on_others_or_take(terms_.signed_first,
+                                                    std::min(terms_.signed_end, body_->length().value_or(0)));
+  relies_on_others_ |= turn.is_needless;
+  if (!turn.is_needless) claim.set_source(turn.role);
 
   // Alone, an ordinary turn is the next lifeline.
   const auto is_one = [&](const Lane& other) {
@@ -155,6 +156,7 @@ std::optional<Outcome> FillPlan::on_reply(Lane& lane, const Reply& reply, TimePo
   store::Claim& claim = *lane.claim;
   lane.asked_pause = reply.pause;
   if (reply.verdict == Verdict::TryLater) return Outcome::Broken;
+  if (reply.verdict == Verdict::Referred) return Outcome::Referred;
   if (reply.verdict == Verdict::Forbidden) return Outcome::Forbidden;
   if (reply.verdict == Verdict::OtherVersion) body_->spoil();
   if (reply.verdict == Verdict::OtherVersion || reply.verdict == Verdict::Refused) return Outcome::Refused;
@@ -227,16 +229,10 @@ bool FillPlan::on_outcome(Lane& lane, Outcome outcome, TimePoint now) {
       claim.call_on_others(claim.position());  // The last one must be read before the origin tires of it.
     return false;
   }
-  const bool is_whole = outcome == Outcome::Done || outcome == Outcome::Overtaken;
-  if (lane.giver && outcome == Outcome::Done)
-    stripes_->reputation.on_stripe(*lane.giver, now - lane.asked_at);
-  if (lane.turn.member && !is_whole) {
-    stripes_->reputation.avoid(*lane.turn.member);
-    ++lane.members_failed;
-  }
+  if (lane.giver || lane.turn.member) on_member_outcome(lane, outcome, now);
   if (!lane.turn.member && !goes_on_at_origin(lane, outcome, now)) return false;
   lane.from = std::max(lane.from, claim.position());
-  if (terms_.range_is_signed) lane.stripe = 0;
+  lane.stripe = std::min(lane.stripe, stripe_at(lane.from));
   if (!body_->is_resumable() || body_->is_whole() || !claim.take_next_gap(lane.from, end_of(lane.stripe)))
     return false;
   lane.from = lane.measured_position = claim.position();

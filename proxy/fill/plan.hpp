@@ -23,9 +23,13 @@ struct Terms {
   Duration stall_patience{};
   Duration response_patience{};
   TimePoint may_expire_at = kNever;
-  store::Source furthest = store::Source::Owner;
+  store::Source furthest = store::Source::Relay;
   bool must_confirm =
       false;  // A client waits to learn whether this version is still to be had, so one try is all.
+  std::uint64_t ahead = 0;  // For a member: its reader will soon want all up to here.
+  bool is_of_crowd = false;
+  std::uint64_t signed_first = 0;  // As far as these two can be told.
+  std::uint64_t signed_end = store::kNoEnd;
   bool range_is_signed = false;
   bool range_may_be_signed = false;
   bool is_for_owner = false;  // A member that is refused a stripe leaves it to the reader's to find out why.
@@ -40,6 +44,7 @@ struct Members {
   std::function<bool(std::size_t)> is_up;
   Duration patience{};
   std::uint64_t seed = 0;
+  std::span<const std::size_t> group;
 };
 
 class FillPlan : Pinned {
@@ -89,17 +94,23 @@ class FillPlan : Pinned {
     Members members;
     std::uint64_t bytes;
     cluster::Placement placement;
+    cluster::Relays relays;
     cluster::Schedule schedule;
     cluster::Reputation reputation;
     std::optional<std::size_t> lifeline_holder;
   };
 
   [[nodiscard]] bool is_striped() const { return stripes_ && body_->has_ranges(); }
+  // Until there is a crowd, a signed range comes in one piece from its fetcher.
+  [[nodiscard]] bool is_cut_up() const {
+    return is_striped() && (!terms_.range_is_signed || terms_.is_of_crowd);
+  }
   [[nodiscard]] std::uint64_t end() const {
     return std::min(terms_.end, body_->length().value_or(store::kNoEnd));
   }
   [[nodiscard]] bool may_add_lanes() const {
-    return state_ == State::Running && !relies_on_others_ && !terms_.range_is_signed && body_->has_ranges();
+    return state_ == State::Running && !relies_on_others_ && (!terms_.range_is_signed || is_cut_up()) &&
+           !terms_.is_for_owner && body_->has_ranges();
   }
   [[nodiscard]] std::uint64_t stripe_at(std::uint64_t position) const;
   [[nodiscard]] std::uint64_t end_of(std::uint64_t stripe) const;
@@ -118,7 +129,11 @@ class FillPlan : Pinned {
   Lane* add_connection(TimePoint now);
 
   // In plan_stripes.cpp.
-  std::optional<std::size_t> choose_member(Lane& lane);
+  void choose_member(Lane& lane);
+  std::optional<std::size_t> best_in_rank(std::uint64_t stripe, bool forgives);
+  std::optional<std::size_t> choose_relay(const Lane& lane);
+  void ask_earlier_owner(Lane& lane);
+  void on_member_outcome(Lane& lane, Outcome outcome, TimePoint now);
   [[nodiscard]] std::uint64_t stripes_wanted();
   Lane* add_stripe(TimePoint now);
   Lane* add_shared_lifeline(TimePoint now);

@@ -12,11 +12,12 @@ FillPtr plan_gaps(const Context& context, const store::Entry& entry, const Terms
 
 bool Reader::fill(std::uint64_t position, std::uint64_t end) {
   constexpr std::size_t kOwnerFillsMax = 32;
-  const bool is_stripe = purpose_ == For::Stripe;
+  if (duty_ && duty_->role == store::Source::Origin) return false;  // It was asked only for what it holds.
   // The end of any of them brings another look.
-  if (is_stripe && entry_.body->filler_count(store::Source::Origin) >= kOwnerFillsMax) return true;
+  if (duty_ && entry_.body->filler_count(store::Source::Origin) >= kOwnerFillsMax) return true;
   if (!fill_)
-    fill_ = plan_gaps(context_, entry_, is_stripe ? owners_terms(context_, end) : terms_for(context_, end));
+    fill_ = duty_ ? plan_duty(context_, *entry_.body, *duty_, end)
+                  : plan_gaps(context_, entry_, terms_for(context_, end));
   Services& services = context_.services;
   Lane* lane = fill_->plan(services)->want(position, services.loop.now());
   run(services, fill_, lane);

@@ -10,13 +10,14 @@ FillPtr plan_gaps(const Context& context, const store::Entry& entry, const Terms
 
 class Reader final : store::GapFiller {
  public:
-  enum class For : std::uint8_t { Client, Warming, Stripe };
+  enum class For : std::uint8_t { Client, Other };
 
   // `fill` is set if one was started for its first gap.
-  Reader(const Context& context, store::Stored& stored, store::StoredBody::Range range, For purpose, FillPtr fill = nullptr)
+  Reader(const Context& context, store::Stored& stored, store::StoredBody::Range range, For purpose,
+         FillPtr fill = nullptr, std::optional<Duty> duty = std::nullopt)
       : context_(context),
         entry_(*stored.entry),
-        purpose_(purpose),
+        duty_(duty),
         fill_(std::move(fill)),
         body(context.job, *entry_.body, stored.cursor, range, *this,
              purpose == For::Client ? context.services.served : to_no_client_) {}
@@ -26,7 +27,7 @@ class Reader final : store::GapFiller {
 
   const Context& context_;
   const store::Entry& entry_;
-  For purpose_;
+  std::optional<Duty> duty_;
   FillPtr fill_;
   store::ServedBytes to_no_client_;
 

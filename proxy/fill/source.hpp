@@ -19,6 +19,6 @@ using SourcePtr = std::unique_ptr<RangeSource>;
 
 // With `in_hand`, it has been asked already.
 SourcePtr origin_source(upstream::FetchPtr in_hand = nullptr);
-SourcePtr member_source(cluster::Peers& peers, cluster::MemberPtr member);
+SourcePtr member_source(cluster::Peers& peers, const cluster::Roster& roster, std::size_t member);
 
 }  // namespace proxy::fill

@@ -13,6 +13,7 @@ enum class Verdict : std::uint8_t {
   TryLater,
   Forbidden,  // A signature may cover the range without saying so.
   Refused,
+  Referred,  // By an owner, to the relays.
 };
 
 struct Reply {

@@ -176,8 +176,12 @@ Task<bool> is_for_stripes(const Context& context, const upstream::Fetch& fetch) 
   const http::Response& response = fetch.response();
   // A small public object comes whole from its home. A protected one has none, since each client must ask the
   // origin.
+  // It is shared whenever what is not on its way already is worth a call.
+  constexpr std::uint64_t kWorthACallBytes = 1024;
+  const rfc9111::Part part = part_in(fetch);
+  const std::uint64_t on_its_way = std::min(part.end.value_or(0) - part.first, kInFlightBytes);
   const bool is_large =
-      part_in(fetch).length > (request.is_protected ? kInFlightBytes : cluster::kSmallObjectBytesMax);
+      part.length > (request.is_protected ? on_its_way + kWorthACallBytes : cluster::kSmallObjectBytesMax);
   const bool has_content = request.is_get() && (response.status == 200 || response.status == 206);
   if (!has_content || fetch.is_relayed() || !is_large || rfc9111::strong_validator(response).empty() ||
       !roster_for(context, fetch.origin()))

@@ -17,18 +17,19 @@ bool is_full(const Context& context) {
 bool names_bytes(const Question& question) {
   return question.first < question.end && question.end <= question.length &&
          question.length <= disk::kObjectBytesMax && !question.validator.empty() &&
-         !question.version.empty() &&
+         !question.version.empty() && question.role <= static_cast<unsigned>(store::Source::Relay) &&
          std::ranges::none_of(question.validator + question.coding, http::is_control);
 }
 
 // Empty if we have none of it, and no room.
-Task<store::Stored> open_version(const Context& context, const Question& question) {
+Task<store::Stored> open_version(const Context& context, const Question& question, const fill::Duty& duty) {
   store::Store& cache = context.services.cache;
   store::Store::Opening opening{
       .key = {question.key, {question.validator, question.coding, question.length, question.version}},
       .ticket = cache.ticket(),
       .bytes = question.kind == Question::Stripe ? question.end - question.first : 0,
-      .object_bytes_max = context.config->cache.object_bytes_max};
+      .object_bytes_max = context.config->cache.object_bytes_max,
+      .furthest = fill::furthest_source(duty)};
   store::EntryPtr held = cache.find_version(opening.key);
   if (const store::InquiryPtr inquiry = held ? nullptr : cache.ask_disk(question.key)) {
     const bool answered = co_await inquiry->wait(context.job);
@@ -39,9 +40,9 @@ Task<store::Stored> open_version(const Context& context, const Question& questio
       if (!held && entry->body->key().version.id == question.version) held = entry;
     }
   }
-  if (store::Cursor cursor = held ? store::Cursor(*held->body, store::Source::Origin) : store::Cursor())
+  if (store::Cursor cursor = held ? store::Cursor(*held->body, opening.furthest) : store::Cursor())
     co_return store::Stored{held, std::move(cursor)};
-  if (is_full(context)) co_return store::Stored{};
+  if (is_full(context) || duty.role == store::Source::Origin) co_return store::Stored{};
   store::Store::Opened opened = cache.open_or_create(std::move(opening));
   co_return opened.fate == store::Store::Opened::Kept ? std::move(opened.stored) : store::Stored{};
 }
@@ -53,26 +54,36 @@ Task<bool> send_stripe(const Context& context, const Question& question, cluster
     decline(channel, "the question names no bytes of any version");
     co_return true;
   }
-  store::Stored stored = co_await open_version(context, question);
-  if (!stored.entry ||
-      (is_full(context) && stored.cursor.first_gap(question.first, question.end) < question.end)) {
-    decline(channel, "its cache is full");
+  const fill::Duty duty{static_cast<store::Source>(question.role), question.ahead, question.is_of_crowd};
+  const bool is_for_what_is_held = duty.role == store::Source::Origin;
+  const bool is_crowd = !is_for_what_is_held &&
+                        context.services.peers.membership.crowds.note_reader(
+                            question.key, question.reader, question.is_of_crowd, context.job.loop().now());
+  if (is_crowd && question.may_be_referred) {
+    channel.send_note(cluster::encode(cluster::Reply{cluster::Reply::Referred}));
+    co_return true;
+  }
+  store::Stored stored = co_await open_version(context, question, duty);
+  if (!stored.entry || ((is_for_what_is_held || is_full(context)) &&
+                        stored.cursor.first_gap(question.first, question.end) < question.end)) {
+    decline(channel, is_for_what_is_held ? "it does not hold it" : "its cache is full");
     co_return true;
   }
   store::Body& body = *stored.entry->body;
   channel.send_note(cluster::encode(cluster::Reply{cluster::Reply::Follows}));
   if (question.kind == Question::Lifeline) {
-    fill::Terms terms = fill::owners_terms(context, question.end);
+    fill::Terms terms = fill::terms_for(context, duty, question.end);
     terms.needs_no_reader = false;
     const auto fill = std::make_shared<fill::Fill>(context, stored.entry->body, terms);
     fill::Lane* lane = fill->plan(context.services)->keep_lifeline(question.first, context.job.loop().now());
     fill::run(context.services, fill, lane);
     co_return true;
   }
-  fill::Reader reader(context, stored, {question.first, question.end}, fill::Reader::For::Stripe);
+  fill::Reader reader(context, stored, {question.first, question.end}, fill::Reader::For::Other, nullptr,
+                      duty);
   BodyWriter writer(context.job.loop(), channel, {.patience = context.config->http.idle_timeout});
   Task<bool> moving = move_body(context.job, reader.body, writer);
-  fill::fetch_ahead(context, body, question.first, question.ahead);
+  fill::fetch_ahead(context, body, question.first, duty);
   const bool whole = co_await moving;
   if (body.is_passing() && body.is_resumable())
     context.services.peers.membership.full_until = context.job.loop().now() + kFullPause;

@@ -1,8 +1,8 @@
 #include "proxy/permission/permission.hpp"
 
+#include "proxy/http/digest.hpp"
 #include "proxy/rfc9111/directives.hpp"
 #include "proxy/rfc9111/version.hpp"
-#include "proxy/http/digest.hpp"
 #include "proxy/sites/key.hpp"
 
 namespace proxy::permission {
@@ -59,7 +59,8 @@ std::optional<Probe> probe_for(const sites::Site& site, const http::Request& req
 
 std::optional<Probe> scout_for(const sites::Site& site, const http::Request& request) {
   // Only there do we know that it is a file, and that a URL can be used twice.
-  if (!request.is_immutable || must_go_as_it_is(site, request) || is_checked_by_head(site, request))
+  if ((!request.is_immutable && !site.is_object_store) || must_go_as_it_is(site, request) ||
+      is_checked_by_head(site, request))
     return std::nullopt;
   const auto closed = parse_closed_range(request.get(Name::Range));
   if (request.has(Name::Range) && !closed) return std::nullopt;
@@ -85,14 +86,15 @@ Verdict judge(const Probe& probe, std::uint64_t position, const http::Response& 
 }
 
 std::optional<rfc9111::Slice> slice_for_a_304(const sites::Site& site, const http::Request& request,
-                                            const Version& version) {
+                                              const Version& version) {
   // A 304 does not tell what the origin made of If-Range, or of a range that we cannot read.
   if (!site.checks_credentials_first || !version.length || !version.validator.starts_with('"') ||
       request.present.overlaps({Name::IfNoneMatch, Name::IfModifiedSince, Name::IfRange}) ||
       has_foreign_range(request))
     return std::nullopt;
   const rfc9111::Slice slice = rfc9111::select_range(request, version.head, *version.length);
-  return !request.has(Name::Range) || slice.kind == rfc9111::Slice::Part ? std::optional(slice) : std::nullopt;
+  return !request.has(Name::Range) || slice.kind == rfc9111::Slice::Part ? std::optional(slice)
+                                                                         : std::nullopt;
 }
 
 bool confirms(const http::Response& reply, const Version& version) {

@@ -22,9 +22,14 @@ struct ObjectKey {
   rfc9111::Version version;
 };
 
-// What a filler's bytes wait on. Whoever reads for another member waits only for the origin, so that no two
-// members can wait for each other.
-enum class Source : std::uint8_t { Origin, Owner };
+// Whom a filler's bytes wait on. A member that is asked in one of these roles waits only on earlier ones, so
+// that no two members can wait for each other.
+enum class Source : std::uint8_t {
+  Origin,   // Or a member that is asked only for what it holds.
+  Fetcher,  // It gets a signed range, which cannot be cut up, from the origin.
+  Owner,
+  Relay,
+};
 
 class Body : public std::enable_shared_from_this<Body>, Pinned {
  public:
@@ -79,7 +84,8 @@ class Body : public std::enable_shared_from_this<Body>, Pinned {
   Notifier room;                      // For fillers.
   std::atomic<disk::ObjectId> id{0};  // These two are unset until a disk is told of it.
   std::atomic<DiskTier*> tier{nullptr};
-  std::atomic<bool> is_striped{false};  // Its gaps are filled from the members that own them.
+  std::atomic<bool> is_new_to_cluster{false};  // No earlier owner is likely to hold what we lack.
+  std::atomic<bool> is_striped{false};         // Its gaps are filled from the members that own them.
 
  private:
   friend class BodyFile;

@@ -95,6 +95,11 @@ bool Claim::take_next_gap(std::uint64_t first, std::uint64_t end) {
   return true;
 }
 
+bool Claim::has_gap(std::uint64_t first, std::uint64_t end) {
+  const std::scoped_lock lock(body_->mutex_);
+  return next_unclaimed(first, end) < end;
+}
+
 void Claim::release() {
   {
     const std::scoped_lock lock(body_->mutex_);
@@ -146,22 +151,32 @@ bool Claim::take_parked(std::uint64_t first, std::uint64_t reach, TimePoint now,
   return lease_.is_parked = true;
 }
 
-bool Claim::call_on_others(std::uint64_t position) {
-  {
-    const std::scoped_lock lock(body_->mutex_);
-    Body::Lease* nearest = nullptr;
-    for (Body::Lease& other : body_->leases_) {
-      const bool will_come = other.position <= position && position < other.reach;
-      if (&other != &lease_ && other.source == Source::Origin && will_come &&
-          (nearest == nullptr || other.position > nearest->position))
-        nearest = &other;
-    }
-    if (nearest == nullptr) return false;
-    nearest->is_needed = true;
-    if (!std::exchange(nearest->is_parked, false)) return true;
+bool Claim::call_on_nearest(std::uint64_t position) {
+  Body::Lease* nearest = nullptr;
+  for (Body::Lease& other : body_->leases_) {
+    const bool will_come = other.position <= position && position < other.reach;
+    if (&other != &lease_ && other.source == Source::Origin && will_come &&
+        (nearest == nullptr || other.position > nearest->position))
+      nearest = &other;
   }
-  body_->room.notify();
+  if (nearest == nullptr) return false;
+  nearest->is_needed = true;
+  if (std::exchange(nearest->is_parked, false)) body_->room.notify();
   return true;
+}
+
+bool Claim::call_on_others(std::uint64_t position) {
+  const std::scoped_lock lock(body_->mutex_);
+  return call_on_nearest(position);
+}
+
+bool Claim::call_on_others_or_take(std::uint64_t first, std::uint64_t reach) {
+  const std::scoped_lock lock(body_->mutex_);
+  if (call_on_nearest(lease_.position)) return true;
+  lease_.source = Source::Origin;
+  lease_.position = std::min(lease_.position, first);
+  lease_.end = lease_.reach = std::max(lease_.reach, reach);
+  return false;
 }
 
 bool Claim::is_parked() {

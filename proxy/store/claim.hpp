@@ -25,7 +25,7 @@ class Claim : Pinned {
   };
 
   // It gives way only to fillers whose source is no further than `furthest`.
-  explicit Claim(std::shared_ptr<Body> body, Source furthest = Source::Owner, Pace pace = {});
+  explicit Claim(std::shared_ptr<Body> body, Source furthest = Source::Relay, Pace pace = {});
   ~Claim();
 
   // For a reply that is in hand.
@@ -34,6 +34,8 @@ class Claim : Pinned {
   bool take_gap_at(std::uint64_t position, std::uint64_t end);
   // For a filler that goes on: the first gap here that nobody has claimed. False if there is none.
   bool take_next_gap(std::uint64_t first, std::uint64_t end);
+  // Whether that would find one.
+  bool has_gap(std::uint64_t first, std::uint64_t end);
   // It will bring no more.
   void release();
   void set_pace(Pace pace);
@@ -49,6 +51,8 @@ class Claim : Pinned {
   bool take_parked(std::uint64_t first, std::uint64_t reach, TimePoint now, Duration stands_in_for);
   // Has the nearest other reply that will come to `position` run to its end. False if there is none.
   bool call_on_others(std::uint64_t position);
+  // The same, or else takes these bytes, for a reply that must bring them all.
+  bool call_on_others_or_take(std::uint64_t first, std::uint64_t reach);
   bool is_parked();
 
   Ahead look_ahead();
@@ -74,6 +78,7 @@ class Claim : Pinned {
  private:
   // These need the body's lock.
   void lease_gap(std::uint64_t first, std::uint64_t end);
+  bool call_on_nearest(std::uint64_t position);
   void move_to(std::uint64_t position);
   std::uint64_t next_unclaimed(std::uint64_t position, std::uint64_t most);
   [[nodiscard]] bool heeds(const Body::Lease& other) const {

@@ -2,8 +2,8 @@
 // passing body keeps them.
 #pragma once
 
-#include "proxy/store/body.hpp"
 #include "proxy/disk/file.hpp"
+#include "proxy/store/body.hpp"
 
 namespace proxy::store {
 
@@ -27,7 +27,7 @@ class Cursor {
 
   Cursor() = default;
   // Null if the body is passing. A settled one must outlive it.
-  explicit Cursor(Body& body, Source furthest = Source::Owner);
+  explicit Cursor(Body& body, Source furthest = Source::Relay);
   Cursor(Cursor&&) noexcept = default;
   Cursor& operator=(Cursor&& other) noexcept {
     std::swap(body_, other.body_);
@@ -54,7 +54,7 @@ class Cursor {
   Body* body_ = nullptr;
   std::shared_ptr<Body> owned_;  // These two are null if the body is settled.
   std::unique_ptr<Body::Want> want_;
-  Source furthest_ = Source::Owner;  // That it waits for.
+  Source furthest_ = Source::Relay;  // That it waits for.
 };
 
 }  // namespace proxy::store

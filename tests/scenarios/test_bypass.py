@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import doors
-from support.caching import held, object_files
+from support.caching import held, object_files, object_files
 from support.env import as_nobody, eventually, python, run, run_client
 from support.files import MIB, ask, check, content, fetch
 from support.nginx import sha256
@@ -33,12 +33,13 @@ def passed_files(tmp):
 
 
 @pytest.fixture
-def stored(start_with_disk, files):
-    """A proxy that has the file `large` on its disk."""
+def stored(start_with_disk, files, tmp):
+    """A proxy that has the file `large` on its disk, and in the page cache."""
     proxy = start_with_disk()
     files.add("large", SIZE)
     fetch(proxy, files, "large")
     eventually(lambda: held(proxy) == SIZE)
+    object_files(tmp)[0].read_bytes()
     return proxy
 
 
@@ -61,6 +62,8 @@ def test_most_of_a_download_goes_round_the_ring_of_a_shared_link(start_with_disk
     curl = ["curl", "-sSf", "-x", proxy.url, "-o", tmp / "got", nginx.url("/cached/large" if way == "stored" else "/large")]
     if way == "stored":
         run(*curl)
+        eventually(lambda: held(proxy) == large.stat().st_size)
+        object_files(tmp)[0].read_bytes()
     run_client(*curl, *["-p"] * (way == "tunnelled"), env={"LIBSDP_SHARE_LINKS": shared})
     assert sha256(tmp / "got") == sha256(large)
     assert bypassed(proxy) > large.stat().st_size / 2 if shared == "1" else bypassed(proxy) == 0

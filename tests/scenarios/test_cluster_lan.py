@@ -42,7 +42,7 @@ def assert_one_transfer_evenly_shared(cluster, at_origin):
     print(f"the origin sent {at_origin / SIZE:.4f} times the file, and the busiest member {max(sent) / statistics.mean(sent):.2f} times the mean")
     assert at_origin <= 1.05 * SIZE and 14.9 * SIZE < sum(sent) < 15.2 * SIZE
     # A small file has too few stripes to come out even.
-    assert max(sent) <= long(2.5, 1.5) * statistics.mean(sent)
+    assert max(sent) <= long(1.8, 1.3) * statistics.mean(sent)
 
 
 def test_sixteen_members_fetch_a_file_once(site):
@@ -77,23 +77,20 @@ def test_two_members_die_and_one_freezes(site):
     at_once(lambda member: fetch(member, site.files, "model"), survivors)
     print(f"the origin sent {site.files.sent / SIZE:.3f} times the file")
     assert site.files.sent <= 1.3 * SIZE
-    assert sum(member.metric("cluster_stripes_total", source="next") for member in survivors) > 0
+    assert sum(member.metric("cluster_failures_total") for member in survivors) > 0
     assert max(member.metric("cluster_members", state="down") for member in survivors) == 3
 
 
-def test_a_seventeenth_member_takes_a_seventeenth(site):
-    size = long(256, 1024) * MIB
-    site.files.add("model", size)
+def test_a_seventeenth_member_takes_its_stripes_from_the_others(site):
+    site.files.add("model", SIZE)
     fetch(site[0], site.files, "model")
-    before, place = site.files.sent, site.lan.add()
+    before, place = len(site.files.requests), site.lan.add()
     site.dns.records["members"][1].append(place.address)
     newcomer = site.start_on(place, ["members.test"])
     for member in site:
         member.await_metric("cluster_members", 17, state="up")
     fetch(newcomer, site.files, "model")
-    moved = (site.files.sent - before) / size
-    print(f"{moved * 17:.2f} seventeenths of the stripes moved")
-    assert long(0.4, 0.6) < moved * 17 < long(1.7, 1.4)
+    assert not any(request["If-Range"] for request in site.files.requests[before:])
 
 
 def test_a_slow_link_is_gone_round_and_loopback_stays_on_its_host(site):

@@ -53,11 +53,11 @@ class Cluster(list):
         disk = f"cache.disk_path = '{self.folder}/disk{index}'" if disk else ""
         return f"cluster.members = {json.dumps(members)}\ncluster.secret_file = '{self.secret}'\n{disk}\n{extra}\n{self.shared_config}"
 
-    def start_here(self, count, disk=True, extra=lambda index: ""):
+    def start_here(self, count, disk=True, extra=lambda index: "", timeout_ms=TIMEOUT_MS):
         """Members reach each other by this run's transport."""
         ports = [free_port(sdp=True) for _ in range(count)]
         self.names = [f"{HOST}:{port}" for port in ports]
-        self.settings = f"cluster.timeout_ms = {TIMEOUT_MS}\nserver.transports = {json.dumps(list({'tcp', TRANSPORT}))}\n"
+        self.settings = f"cluster.timeout_ms = {timeout_ms}\nserver.transports = {json.dumps(list({'tcp', TRANSPORT}))}\n"
         for index, port in enumerate(ports):
             self.append(Proxy(self.config(index, self.names, self.settings + extra(index), disk), port=port))
         return self

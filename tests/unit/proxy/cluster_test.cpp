@@ -5,6 +5,7 @@
 #include <set>
 
 #include "proxy/cluster/copy_register.hpp"
+#include "proxy/cluster/crowds.hpp"
 #include "proxy/cluster/hash_ledger.hpp"
 #include "proxy/cluster/member_channel.hpp"
 #include "proxy/cluster/member_tls.hpp"
@@ -75,6 +76,38 @@ RC_GTEST_PROP(Schedule, GivesEachStripeOnceAndNeverStalls, (std::uint64_t seed))
       running.pop_back();
     }
   }
+}
+
+RC_GTEST_PROP(Groups, AreAgreedOnByTheirMembersAndStayInTheirRack, ()) {
+  const auto racks =
+      *rc::gen::container<std::vector<unsigned>>(*rc::gen::inRange(1, 300), rc::gen::inRange(0U, 3U));
+  const auto member = *rc::gen::inRange<std::size_t>(0, racks.size());
+  const auto group = group_of(member, racks);
+  const auto in_rack = static_cast<std::size_t>(std::ranges::count(racks, racks[member]));
+  RC_ASSERT(std::ranges::count(group, member) == 1 && group.size() <= 64U &&
+            group.size() >= std::min<std::size_t>(in_rack, 16));
+  for (const std::size_t other : group)
+    RC_ASSERT(racks[other] == racks[member] && group_of(other, racks) == group);
+}
+
+TEST(Relays, DealEvenlyAndShareOutALostOnesStripes) {
+  const std::vector<std::size_t> group{0, 1, 2, 3, 4};
+  const Relays relays(group, "key");
+  std::array<int, 5> dealt{};
+  for (std::uint64_t stripe = 0; stripe < 100; ++stripe)
+    ++dealt.at(relays.best(stripe, [](std::size_t member) { return member != 2; }).value_or(2));
+  EXPECT_EQ(dealt, (std::array{25, 25, 0, 25, 25}));
+}
+
+TEST(Crowds, AreOfSeveralReadersAtOneTime) {
+  Crowds crowds;
+  TimePoint now = Clock::now();
+  for (const MemberId reader : {1, 2, 3, 1, 2, 3}) EXPECT_FALSE(crowds.note_reader("a", reader, false, now));
+  EXPECT_FALSE(crowds.note_reader("b", 4, false, now));
+  EXPECT_TRUE(crowds.note_reader("a", 4, false, now));
+  EXPECT_TRUE(crowds.note_reader("a", 1, false, now));
+  EXPECT_FALSE(crowds.note_reader("a", 1, false, now += std::chrono::seconds(3)));
+  EXPECT_TRUE(crowds.note_reader("a", 2, true, now));
 }
 
 TEST(Reputation, BlamesAMemberOnlyWhereTheOthersAreFast) {

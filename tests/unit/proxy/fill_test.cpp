@@ -49,6 +49,7 @@ Weather weather_of(std::mt19937_64& random) {
   weather.each_step = one_in(2) ? weather.link_step : weather.link_step / 6;
   weather.members = one_in(2) ? 0 : 2 + (random() % 40);
   weather.ignores_ranges = one_in(6);
+  weather.has_crowd = one_in(2);
   weather.fits = !one_in(5);
   // A client with no proxy would not survive both.
   if (one_in(3)) {

@@ -35,6 +35,7 @@ struct Weather {
   bool cuts = false;  // And stalls, and throttles.
   bool ignores_ranges = false;
   bool fits = true;
+  bool has_crowd = false;
   Duration credential_life = Duration::max();
   TimePoint changes_at = kNever;
 };
@@ -95,6 +96,7 @@ class World {
     store_.set_limit(64 * kMiB);
     parse_request(request_, "GET http://a/file");
     for (std::size_t member = 0; member < weather.members; ++member) ids_.push_back(random());
+    group_ = cluster::group_of(0, std::vector<unsigned>(std::max<std::size_t>(1, ids_.size())));
   }
 
   bool chance(int percent) { return static_cast<int>(random() % 100) < percent; }
@@ -105,7 +107,7 @@ class World {
         .open_or_create({.key = {"a", version},
                          .bytes = weather.length,
                          .object_bytes_max = weather.fits ? SIZE_MAX : 0,
-                         .furthest = store::Source::Owner})
+                         .furthest = store::Source::Relay})
         .stored;
   }
 
@@ -115,10 +117,14 @@ class World {
     download->expires_at = expires ? now + weather.credential_life : kNever;
     std::optional<fill::Members> members;
     if (!ids_.empty())
-      members = {ids_, 0, "a", [](std::size_t) { return true; }, std::chrono::seconds(2), random()};
-    download->plan.emplace(
-        body, fill::Terms{end, 8, std::chrono::seconds(5), std::chrono::seconds(60), expires ? now : kNever},
-        members, uplink, now);
+      members = {ids_, 0, "a", [](std::size_t) { return true; }, std::chrono::seconds(2), random(), group_};
+    download->plan.emplace(body,
+                           fill::Terms{.end = end,
+                                       .connections_max = 8,
+                                       .stall_patience = std::chrono::seconds(5),
+                                       .response_patience = std::chrono::seconds(60),
+                                       .may_expire_at = expires ? now : kNever},
+                           members, uplink, now);
     return download;
   }
 
@@ -224,6 +230,8 @@ class World {
 
   fill::Reply ask_member(RunningLane& one) {
     const store::Claim& claim = *one.lane.claim;
+    if (weather.has_crowd && one.lane.turn.may_be_referred) return {fill::Verdict::Referred};
+    if (one.lane.turn.role == store::Source::Origin) return {};
     const bool is_expired = now >= one.download->expires_at;
     const bool is_home = one.lane.turn.member == cluster::Placement(ids_, "a").owner(0);
     const bool has_lifeline = is_home && !one.lane.turn.is_lifeline && claim.position() >= lifeline_from_;
@@ -238,6 +246,7 @@ class World {
   store::Store store_{job_.loop().budget()};
   http::Request request_;
   std::vector<cluster::MemberId> ids_;
+  std::vector<std::size_t> group_;
   std::list<RunningLane> lanes_;
   std::uint64_t share_ = 0;
   std::uint64_t lifeline_from_ = UINT64_MAX;
