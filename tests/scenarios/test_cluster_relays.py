@@ -63,7 +63,7 @@ def test_signed_ranges_spread_too(start_cluster, web, parts):
 
 
 def test_a_second_epoch_of_small_private_files_comes_from_the_members(start_cluster, web):
-    cluster = start_cluster(3, reach_config() + "[[sites]]\nhosts = ['files.test']\nobject_store = true")
+    cluster = start_cluster(3, reach_config() + "[[sites]]\nhosts = ['files.test']\nis_object_store = true")
     samples, sizes = {f"/{number}": random.Random(number).randbytes(100_000) for number in range(30)}, []
 
     def answer(request):
