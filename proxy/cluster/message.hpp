@@ -21,6 +21,8 @@ struct Question {
     Holding,   // For its home: I may come to hold this key.
     Lifeline,  // For its home: have a reply to these bytes at hand, in case the credential expires.
     Drop,      // Remove this key's version that has this validator.
+    Shared,    // Answer this request as you do equal ones.
+    Pause,     // The origin wants no request under this quota key for `known_ms`.
   };
 
   unsigned kind = Status;

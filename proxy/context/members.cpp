@@ -20,15 +20,16 @@ cluster::MemberPtr home_among(Services& services, const cluster::Roster& roster,
   return best && !roster.members[*best]->is_self ? roster.members[*best] : nullptr;
 }
 
-cluster::Question question_about(cluster::Question::Kind kind, const upstream::Order& order, const Config& config) {
+cluster::Question question_about(cluster::Question::Kind kind, const upstream::Order& order,
+                                 const Config& config) {
   std::string head;
   upstream::append_request_head(head, order, nullptr, config);
-  return {
-      .kind = kind,
-      .text = http::join("GET ", order.request.url.key, " HTTP/1.1", Bytes(head).substr(head.find("\r\n"))),
-      .key = std::string(order.request.key()),
-      .client = order.caller.client.text(),
-      .user = std::string(order.caller.user())};
+  return {.kind = kind,
+          .text = http::join(order.request.method, " ", order.request.url.key, " HTTP/1.1",
+                             Bytes(head).substr(head.find("\r\n"))),
+          .key = std::string(order.request.key()),
+          .client = order.caller.client.text(),
+          .user = std::string(order.caller.user())};
 }
 
 }  // namespace proxy

@@ -6,14 +6,6 @@
 namespace proxy::fill {
 namespace {
 
-Duration pause_asked_by(const http::Response& reply, std::time_t now) {
-  constexpr std::time_t kSecondsMax = 60;
-  const std::string text = reply.combined("retry-after").value_or("");
-  const auto seconds = sdp::parse_decimal(text, INT32_MAX);
-  const std::time_t asked = seconds ? static_cast<std::time_t>(*seconds) : http::parse_date(text).value_or(now) - now;
-  return std::chrono::seconds(std::clamp<std::time_t>(asked, 0, kSecondsMax));
-}
-
 bool may_be_kept(const http::Request& request, const http::Response& reply) {
   const rfc9111::Directives directives = rfc9111::Directives::of(reply);
   return (!directives.is_private || request.is_protected) &&
@@ -22,12 +14,23 @@ bool may_be_kept(const http::Request& request, const http::Response& reply) {
 
 }  // namespace
 
+Duration pause_asked_by(const http::Response& reply, std::time_t now) {
+  constexpr std::time_t kSecondsMax = 60;
+  const std::string text = reply.combined("retry-after").value_or("");
+  const auto seconds = sdp::parse_decimal(text, INT32_MAX);
+  const std::time_t asked =
+      seconds ? static_cast<std::time_t>(*seconds) : http::parse_date(text).value_or(now) - now;
+  return std::chrono::seconds(std::clamp<std::time_t>(asked, 0, kSecondsMax));
+}
+
 Reply judge(const Asked& asked, const http::Response& reply, std::time_t now) {
   const int status = reply.status;
-  if (status >= 500 || status == 408 || status == 429) return {Verdict::TryLater, {}, pause_asked_by(reply, now)};
+  if (status >= 500 || status == 408 || status == 429)
+    return {Verdict::TryLater, {}, pause_asked_by(reply, now)};
   // To a credential, "not found" may mean "not yours", and that must not take it from the others.
   const bool is_gone = (status == 404 || status == 410 || status == 416) && !asked.request.is_protected;
-  if (status != 200 && status != 206 && !is_gone) return {status == 403 ? Verdict::Forbidden : Verdict::Refused};
+  if (status != 200 && status != 206 && !is_gone)
+    return {status == 403 ? Verdict::Forbidden : Verdict::Refused};
 
   const rfc9111::Version& version = asked.version;
   if (!rfc9111::is_same_version(reply, version.coding, version.validator, version.length) ||

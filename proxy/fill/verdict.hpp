@@ -30,6 +30,8 @@ struct Asked {
   bool as_it_is = false;  // With the request's own range, if it has one.
 };
 
+// By Retry-After, up to a minute.
+Duration pause_asked_by(const http::Response& reply, std::time_t now);
 Reply judge(const Asked& asked, const http::Response& reply, std::time_t now);
 
 }  // namespace proxy::fill

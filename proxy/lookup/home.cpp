@@ -1,7 +1,7 @@
 #include "proxy/lookup/home.hpp"
 
-#include "proxy/rfc9111/version.hpp"
 #include "proxy/context/members.hpp"
+#include "proxy/rfc9111/version.hpp"
 
 namespace proxy::lookup {
 namespace {
@@ -64,6 +64,20 @@ Task<Result<upstream::FetchPtr>> fetch_by_home(const Context& context, const ups
     break;
   }
   co_return co_await upstream::Fetch::start(context.job, context.services.upstream, context.config, order);
+}
+
+Task<upstream::FetchPtr> fetch_shared_reply(const Context& context, cluster::MemberPtr home,
+                                            const upstream::Order& order) {
+  const std::int64_t requested_ms = context.job.loop().unix_ms();
+  cluster::Question question = question_about(cluster::Question::Shared, order, *context.config);
+  if (const cluster::RosterPtr roster = context.services.peers.membership.roster(); roster && roster->self)
+    question.reader = roster->ids[*roster->self];
+  Task<Result<cluster::Call>> asking =
+      context.services.peers.ask(context.job, std::move(home), std::move(question));
+  Result<cluster::Call> call = co_await asking;
+  if (!call || call->reply.kind != Reply::Follows) co_return nullptr;
+  Task<upstream::FetchPtr> taking = take_home_reply(context, order, std::move(*call), requested_ms);
+  co_return co_await taking;
 }
 
 }  // namespace proxy::lookup

@@ -9,5 +9,8 @@ namespace proxy::lookup {
 bool has_home_elsewhere(const Context& context, const rfc9111::Directives& asked);
 // As Fetch::start(), but from the home's cache if that will answer.
 Task<Result<upstream::FetchPtr>> fetch_by_home(const Context& context, const upstream::Order& order);
+// From the member where equal requests meet. Null if it gives none.
+Task<upstream::FetchPtr> fetch_shared_reply(const Context& context, cluster::MemberPtr home,
+                                            const upstream::Order& order);
 
 }  // namespace proxy::lookup

@@ -13,6 +13,10 @@ bool site_allows_caching(const sites::Site& site, const http::Request& request) 
          std::ranges::none_of(request.fields, is_uncached);
 }
 
+bool is_collapsed(const sites::Site& site, const http::Request& request) {
+  return site.collapsed_paths.matches(sites::BareUrl(site, request.url).path);
+}
+
 Task<Result<Answer>> pass_cache(const Context& context, upstream::InterimSink& interim) {
   const upstream::Order order{.request = context.request,
                               .caller = context.caller,
@@ -84,12 +88,13 @@ bool is_for_the_cache(const Context& context) {
   return settings.enabled && (request.is_get() || request.is_head()) && !request.framing.has_body() &&
          !has_condition_for_origin && !request.has(http::Name::Upgrade) &&
          (settings.rules.empty() || rule_for(settings.rules, request.url).store) &&
-         (site == nullptr || site_allows_caching(*site, request));
+         (site == nullptr || site_allows_caching(*site, request) || is_collapsed(*site, request));
 }
 
 Task<Result<Answer>> answer_alone(const Context& context, upstream::InterimSink& interim) {
   const http::Request& request = context.request;
   const rfc9111::Directives asked = directives_of(context);
+  if (!site_allows_caching(context.site_rules(), request)) return pass_cache(context, interim);
   // A HEAD asks whether the file is there now, as before a push, and costs the origin little.
   if (!request.is_protected)
     return request.is_head() && !asked.only_if_cached ? pass_cache(context, interim)
@@ -102,10 +107,8 @@ Task<Result<Answer>> answer_alone(const Context& context, upstream::InterimSink&
 
 Task<Result<Answer>> answer_through_cache(const Context& context, upstream::InterimSink& interim) {
   if (!context.request.is_strict()) return answer_publicly(context, interim);
-  const sites::Site& site = context.site_rules();
-  return site.collapsed_paths.matches(sites::BareUrl(site, context.request.url).path)
-             ? answer_collapsed(context, interim)
-             : answer_alone(context, interim);
+  return is_collapsed(context.site_rules(), context.request) ? answer_collapsed(context, interim)
+                                                             : answer_alone(context, interim);
 }
 
 }  // namespace proxy::lookup

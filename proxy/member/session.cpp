@@ -7,6 +7,7 @@
 #include "proxy/lookup/answer.hpp"
 #include "proxy/lookup/look_up.hpp"
 #include "proxy/member/stripes.hpp"
+#include "proxy/permission/permission.hpp"
 #include "proxy/rfc9111/conditional.hpp"
 #include "proxy/sites/key.hpp"
 #include "proxy/upkeep/digest_check.hpp"
@@ -79,6 +80,11 @@ class MemberSession final : upstream::InterimSink {
     } else if (question.kind == Question::Discard) {
       upkeep::take_news(services_, question);
       say({Reply::Follows});
+    } else if (question.kind == Question::Pause) {
+      const TimePoint now = job_.loop().now();
+      services_.grants.pause(question.key,
+                             now + Milliseconds(std::min<std::uint64_t>(question.known_ms, 60'000)), now);
+      say({Reply::Follows});
     } else if (question.kind == Question::Drop) {
       co_await upkeep::drop_version_here(job_, services_, question.key, question.validator);
       say({Reply::Follows});
@@ -87,12 +93,15 @@ class MemberSession final : upstream::InterimSink {
     } else if (question.kind == Question::Command) {
       co_return co_await run_command(question.text);
     } else if (question.kind != Question::Object && question.kind != Question::Stripe &&
-               question.kind != Question::Lifeline) {
+               question.kind != Question::Lifeline && question.kind != Question::Shared) {
       decline(channel_, "this release does not know the question");
     } else if (!take_request(question)) {
       decline(channel_, "its config treats that request otherwise");
     } else if (question.kind == Question::Object) {
-      co_return co_await send_object();
+      co_return co_await send_object(false);
+    } else if (question.kind == Question::Shared) {
+      co_await wait_for_equals(question);
+      co_return co_await send_object(true);
     } else {
       co_return co_await send_stripe(context_, question, channel_);
     }
@@ -107,7 +116,8 @@ class MemberSession final : upstream::InterimSink {
     request_.clear();
     request_.gather(question.text);
     const auto client = Address::parse(question.client);
-    if (!client || !request_.complete() || request_.parse() || request_.parse_url() || !request_.is_get())
+    if (!client || !request_.complete() || request_.parse() || request_.parse_url() ||
+        !(request_.is_get() || (request_.is_head() && question.kind == Question::Shared)))
       return false;
     sites::choose_key(context_.site(), request_);
     const auto login = std::make_shared<Login>();
@@ -121,10 +131,30 @@ class MemberSession final : upstream::InterimSink {
            !request_.logs_in_connection();
   }
 
-  Task<bool> send_object() {
+  // Only a question that began after a request came may answer it. So a crowd's requests are gathered first.
+  Task<Done> wait_for_equals(const Question& question) {
+    constexpr Duration kGatheringTime = Milliseconds(500);
+    const TimePoint now = job_.loop().now();
+    if (!lookup::names_a_hash(context_) &&
+        membership_.crowds.note_reader(permission::grant_key(request_), question.reader, false, now))
+      co_await job_.sleep_until(next_multiple(now, kGatheringTime));
+    co_return Done{};
+  }
+
+  [[nodiscard]] bool has_large_body(const lookup::Answer& answer) const {
+    const auto length =
+        answer.stored.entry ? answer.stored.entry->body->length() : answer.fetch->response().declared_length;
+    return request_.is_get() && length > cluster::kSmallObjectBytesMax;
+  }
+
+  Task<bool> send_object(bool only_if_small) {
     const upstream::Order order{
         .request = request_, .caller = caller_, .progress = trail_.fetch, .interim = this};
     Result<lookup::Answer> answer = co_await lookup::answer_through_cache(context_, *this);
+    if (answer && only_if_small && has_large_body(*answer)) {
+      decline(channel_, "it is too large to pass on");
+      co_return true;
+    }
     if (answer && !is_left_to_stripes(*answer))
       answer = co_await lookup::secure_answer(context_, std::move(*answer), order);
     if (!answer) {

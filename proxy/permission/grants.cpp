@@ -1,5 +1,7 @@
 #include "proxy/permission/grants.hpp"
 
+#include "proxy/store/body.hpp"
+
 namespace proxy::permission {
 
 Grant Grants::find(const std::string& key, TimePoint arrived, bool takes_older, TimePoint now) {
@@ -13,9 +15,11 @@ Grant Grants::find(const std::string& key, TimePoint arrived, bool takes_older, 
 void Grants::add(const std::string& key, Grant grant, TimePoint now) {
   constexpr std::size_t kOverheadBytes = 768;
   constexpr auto kTimeForWaiters = std::chrono::seconds(1);
+  const std::size_t body_bytes =
+      grant.head->body && grant.head->body->is_settled() ? grant.head->body->held_bytes() : 0;
   const std::scoped_lock lock(mutex_);
   oldest_first_.push_back({key, grant.asked_at, std::max(grant.until, now + kTimeForWaiters),
-                           grant.head->memory_bytes() + kOverheadBytes});
+                           grant.head->memory_bytes() + body_bytes + kOverheadBytes});
   bytes_ += oldest_first_.back().bytes;
   by_key_[key] = std::move(grant);
   while (!oldest_first_.empty() && (oldest_first_.front().kept_until <= now || bytes_ > kBytesMax)) {
@@ -26,6 +30,20 @@ void Grants::add(const std::string& key, Grant grant, TimePoint now) {
     bytes_ -= oldest.bytes;
     oldest_first_.pop_front();
   }
+}
+
+bool Grants::pause(const std::string& quota, TimePoint until, TimePoint now) {
+  constexpr std::size_t kPausesMax = 4096;
+  const std::scoped_lock lock(mutex_);
+  if (pauses_.size() >= kPausesMax) pauses_.clear();
+  TimePoint& known = pauses_[quota];
+  return std::exchange(known, std::max(known, until)) <= now;
+}
+
+TimePoint Grants::paused_until(const std::string& quota) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = pauses_.find(quota);
+  return found == pauses_.end() ? TimePoint{} : found->second;
 }
 
 }  // namespace proxy::permission

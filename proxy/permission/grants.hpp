@@ -14,7 +14,7 @@ namespace proxy::permission {
 struct Grant {
   store::EntryPtr head;                   // The origin's, to this request.
   std::weak_ptr<const store::Body> body;  // What it opens,
-  rfc9111::Slice slice;                     // and how much of that.
+  rfc9111::Slice slice;                   // and how much of that.
   TimePoint asked_at;
   TimePoint until;  // For requests that come later than the question.
 };
@@ -29,6 +29,10 @@ class Grants : Pinned {
   Grant find(const std::string& key, TimePoint arrived, bool takes_older, TimePoint now);
   void add(const std::string& key, Grant grant, TimePoint now);
 
+  // The origin has answered 429. False if that was known.
+  bool pause(const std::string& quota, TimePoint until, TimePoint now);
+  TimePoint paused_until(const std::string& quota);
+
  private:
   struct Added {
     std::string key;
@@ -39,6 +43,7 @@ class Grants : Pinned {
 
   std::mutex mutex_;
   std::unordered_map<std::string, Grant> by_key_;
+  std::unordered_map<std::string, TimePoint> pauses_;
   std::deque<Added> oldest_first_;
   std::size_t bytes_ = 0;
 };

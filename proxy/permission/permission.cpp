@@ -141,12 +141,18 @@ std::string head_to_keep(const sites::Site& site, const http::Response& reply) {
 
 std::string grant_key(const http::Request& request) {
   // These differ between the processes of one job. Any other field might be a credential that we do not know.
-  constexpr Bytes kIncidental = "host, user-agent, x-amzn-trace-id, x-request-id, traceparent, tracestate";
+  constexpr Bytes kIncidental = "host, via, user-agent, x-amzn-trace-id, x-request-id, traceparent, tracestate";
   std::string all = http::join(request.method, " ", request.url.key, "\n", request.forwarded_for, "\n");
   for (const http::Field& field : request.fields) {
     if (!field.hop_by_hop && !http::list_contains(kIncidental, field.name)) http::append_field(all, field);
   }
   return http::sha256(all);
+}
+
+std::string quota_key(const http::Request& request) {
+  const Bytes path = request.url.path;
+  return http::sha256(http::join(request.url.origin, path.substr(0, path.find_first_of("/?", 1)), "\n",
+                                 request.get(Name::Authorization), "\n", request.get(Name::Cookie)));
 }
 
 }  // namespace proxy::permission

@@ -2,8 +2,8 @@
 // own request: these functions say what to ask it and what its answer proves. They do no I/O.
 #pragma once
 
-#include "proxy/rfc9111/conditional.hpp"
 #include "proxy/permission/signed_range.hpp"
+#include "proxy/rfc9111/conditional.hpp"
 
 namespace proxy::permission {
 
@@ -19,7 +19,7 @@ struct Probe {
   std::vector<std::uint64_t> positions;  // Single bytes, each of which it must give.
   bool by_head = false;                  // Or else this.
   bool refusal_stands = false;           // A refusal of the probe is one of the request.
-  rfc9111::Slice slice;                    // What the client may be sent if all goes well.
+  rfc9111::Slice slice;                  // What the client may be sent if all goes well.
 };
 
 // Unset if the request must go as it is.
@@ -41,7 +41,7 @@ Verdict judge(const Probe& probe, std::uint64_t position, const http::Response& 
 
 // If a request that goes as it is may be made conditional: what a 304 then lets the client be sent.
 std::optional<rfc9111::Slice> slice_for_a_304(const sites::Site& site, const http::Request& request,
-                                            const Version& version);
+                                              const Version& version);
 bool confirms(const http::Response& reply, const Version& version);
 
 // What a client may be sent for a reply to its request as it is. That is never more than the reply holds.
@@ -56,5 +56,8 @@ std::string head_to_keep(const sites::Site& site, const http::Response& reply);
 
 // Equal for two requests only if the origin has no ground to tell them apart.
 std::string grant_key(const http::Request& request);
+// Equal for requests that are likely to count towards one limit: by host, credential and the path's first
+// segment.
+std::string quota_key(const http::Request& request);
 
 }  // namespace proxy::permission
