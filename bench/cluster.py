@@ -1,9 +1,11 @@
-"""Sixteen clients want one file at once: with a member beside each, and through one Squid or nginx. Every link has one rate."""
+"""Sixteen clients want one file at once: with a member beside each, and through one Squid or nginx, and by BitTorrent. Every link has one rate."""
 
 import argparse
 import contextlib
+import math
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -23,7 +25,7 @@ from .common import show
 from .workloads import WrongReply
 
 CLIENTS = 16
-DIRECT, OURS = "one client, direct", "sdproxy tcp"
+DIRECT, OURS, TORRENT = "one client, direct", "sdproxy tcp", "BitTorrent"
 BUILDING = threading.Lock()
 
 
@@ -54,6 +56,35 @@ def one_cache(name: str, place: Any, origin: str) -> Iterator[str]:
             process.wait()
 
 
+def by_bittorrent(seed: Any, places: list[Any], original: Path) -> float:
+    """Until the last peer has the file. All know of each other from the start."""
+    import libtorrent  # Only this row needs it.
+
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, contextlib.ExitStack() as stack:
+        layout, torrent, hosts, swarm = libtorrent.file_storage(), Path(folder, "torrent"), [seed, *places], []
+        libtorrent.add_files(layout, str(original))
+        maker = libtorrent.create_torrent(layout, flags=libtorrent.create_torrent.v1_only)
+        libtorrent.set_piece_hashes(maker, str(original.parent))
+        torrent.write_bytes(libtorrent.bencode(maker.generate()))
+        for number, host in enumerate(hosts):
+            command = [sys.executable, str(Path(__file__).with_name("torrent.py")), str(torrent), str(original.parent) if host is seed else f"{folder}/{number}",
+                       host.address, *(other.address for other in hosts[:number])]
+            with host.entered():
+                swarm.append(stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)))
+
+        def hear(word: bytes) -> None:
+            if any(not peer.stdout or peer.stdout.readline() != word for peer in swarm):
+                raise WrongReply("a BitTorrent peer ended early")
+
+        hear(b"ready\n")
+        began = time.monotonic()
+        for peer in swarm:
+            assert peer.stdin
+            peer.stdin.write(b"\n")
+        hear(b"done\n")
+        return time.monotonic() - began
+
+
 def race(lan: Any, rate: float, original: Path, way: str) -> tuple[float, float]:
     """The seconds taken, and the files sent by the origin. Each way has hosts of its own."""
     with BUILDING:
@@ -61,6 +92,10 @@ def race(lan: Any, rate: float, original: Path, way: str) -> tuple[float, float]
         for place in hosts:
             lan.limit(place, rate)
     size = original.stat().st_size
+    if way == TORRENT:
+        seconds = by_bittorrent(origin_place, places, original)
+        print(f"{way}: {seconds:.1f} s", flush=True)
+        return seconds, math.nan
     with contextlib.ExitStack() as stack:
         with origin_place.entered():
             origin = stack.enter_context(FileOrigin(80, origin_place.address))
@@ -91,6 +126,7 @@ def main() -> None:
         timed = partial(race, lan, options.rate * MIB, Path(original.name))
         direct, ours = timed(DIRECT)[0], timed(OURS)[0]
         show("the cluster's time, in direct downloads (goal 1.5)", {OURS: ours / direct})
+        show("times sooner than (goal 1)", {TORRENT: timed(TORRENT)[0] / ours})
         # Together, since each takes long and waits only for its own link.
         show("times sooner than (goal 8)", {name: seconds / ours for name, (seconds, _) in zip(options.peers, pool.map(timed, options.peers))})
 

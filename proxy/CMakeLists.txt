@@ -57,7 +57,7 @@ proxy_folder(exchange USES http io relay sites config log rfc9111 store upstream
 proxy_folder(member USES io tls sites rfc9111 store permission cluster context upkeep fill lookup exchange)
 proxy_folder(admin USES http log LINKS nlohmann_json::nlohmann_json Threads::Threads)
 proxy_folder(control USES http io sites config log disk store cluster context upkeep lookup LINKS sdp_engine nlohmann_json::nlohmann_json Threads::Threads)
-proxy_folder(server USES http io tls access config log disk store permission upstream cluster doors context exchange member admin control LINKS metrics nlohmann_json::nlohmann_json)
+proxy_folder(server USES http io tls access config log disk store permission upstream cluster doors context upkeep exchange member admin control LINKS metrics nlohmann_json::nlohmann_json)
 proxy_folder(cli USES http io tls sites config squid log disk admin control server LINKS metrics ipoib OpenSSL::Crypto CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
 file(READ admin/status.html STATUS_PAGE)

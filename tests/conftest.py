@@ -24,8 +24,8 @@ for name in ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "no_proxy
     os.environ.pop(name, None)
 
 # The files whose scenarios make threads meet: in the cache, the disk, TLS, logins, the log, or a drain.
-THREADED = re.compile("cache_(commands|disk|extents|sharing)|disk|cluster(_writes)?\\.|https_(doors|permission)|access|connections|operation|takeover")
-JITTERED = re.compile("cache|cluster")
+THREADED = re.compile("cache_(commands|disk|extents|sharing)|disk|bulk|cluster(_writes|_relays)?\\.|https_(doors|permission)|access|connections|operation|takeover")
+JITTERED = re.compile("cache|cluster(?!_links|_questions)")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -19,6 +19,7 @@ struct Caller {
   // Set if the client came in at a member of the cluster, which has passed its request on.
   enum class Relay : std::uint8_t { None, FromThisHost, FromAnotherHost };
   Relay relay = Relay::None;
+  std::string account;  // Then: whose share of the uplink it uses.
 
   // These two are set only under access.squid_dns_rules.
   std::string reverse_name;

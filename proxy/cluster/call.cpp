@@ -11,6 +11,9 @@ namespace proxy::cluster {
 namespace {
 
 constexpr Duration kProbePause = std::chrono::seconds(1);
+constexpr Duration kRailPause = std::chrono::seconds(30);
+// A member that has frozen is silent on them all.
+constexpr int kRailsTriedMax = 2;
 constexpr Duration kSdpRetryPause = std::chrono::minutes(1);
 
 http::Failure broken_by(int error) {
@@ -88,13 +91,14 @@ void Peers::mark_down(Member& member, Bytes cause) {
   log::warning(http::join("member ", member.address.text(), " is down: ", cause));
 }
 
-Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, const Config& config) {
+Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, Rail& rail,
+                                                     const Config& config) {
   const std::vector<std::string>& secrets = config.cluster.secrets;
   if (secrets.empty())
     co_return http::Failure{503, "destination_unavailable", "this proxy has left the cluster"};
-  const upstream::Resolved resolved{std::vector(1, member.address)};
-  const std::string key = member.address.text();
-  const bool tries_sdp = may_use_sdp(config) && job.expired(member.sdp_again_at);
+  const upstream::Resolved resolved{std::vector(1, rail.address)};
+  const std::string key = rail.address.text();
+  const bool tries_sdp = may_use_sdp(config) && job.expired(rail.sdp_again_at);
   bool over_sdp = tries_sdp;
   for (std::size_t secret = 0;;) {
     const upstream::Race race{resolved, key, over_sdp, job.loop().now() + config.cluster.timeout};
@@ -103,7 +107,7 @@ Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, c
     if (!raced.winner) continue;
     std::unique_ptr<Channel>& channel = raced.winner->channel;
     const tls::SessionPtr session =
-        session_to_member(secrets, secret, member.address, config.cluster.trusts_fabric);
+        session_to_member(secrets, secret, rail.address, config.cluster.trusts_fabric);
     const tls::Session::Handshake state = co_await services_.handshaker.shake_hands(
         job, *channel, session, job.loop().now() + config.cluster.timeout);
     if (state != tls::Session::Handshake::Done || !session->resumed) {
@@ -114,7 +118,7 @@ Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, c
         continue;
       co_return failure;
     }
-    if (tries_sdp && !over_sdp) member.sdp_again_at = job.loop().now() + kSdpRetryPause;
+    if (tries_sdp && !over_sdp) rail.sdp_again_at = job.loop().now() + kSdpRetryPause;
     auto framed = std::make_unique<MemberChannel>(job.loop(), *channel, session, config.cluster.timeout);
     framed->own(std::move(channel));
     framed->actor = &job;
@@ -122,6 +126,46 @@ Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, c
     channel = std::move(framed);
     raced.winner->to_member = true;
     co_return std::move(raced.winner);
+  }
+}
+
+Rail& Peers::next_rail(Member& member) const {
+  Rail* rail = nullptr;
+  for (std::size_t tried = 0; tried <= member.rails.size(); ++tried) {
+    rail = &member.rails[member.calls++ % member.rails.size()];
+    if (services_.loop.now() >= rail->shunned_until.load()) break;
+  }
+  return *rail;
+}
+
+bool Peers::on_broken(Member& member, Rail& rail, Bytes cause) {
+  const TimePoint now = services_.loop.now();
+  const bool is_news = rail.shunned_until.exchange(now + kRailPause) <= now;
+  const bool has_another = std::ranges::any_of(
+      member.rails, [now](const Rail& other) { return now >= other.shunned_until.load(); });
+  if (has_another && is_news)
+    log::warning(http::join("member ", member.address.text(), " is out of reach at ", rail.address.text(),
+                            ": ", cause));
+  if (!has_another) mark_down(member, cause);
+  return has_another;
+}
+
+Task<Result<Call>> Peers::ask_by(Job& job, Member& member, Rail& rail, Bytes note, TimePoint deadline) {
+  const std::shared_ptr<const Config> config = services_.config;
+  Call call{.connection = services_.member_pool.take(rail.address.text(), job), .rail = &rail};
+  for (;; call.connection.reset()) {
+    if (!call.connection) {
+      Result<upstream::ConnectionPtr> connected = co_await connect(job, member, rail, *config);
+      if (!connected) co_return connected.error();
+      call.connection = std::move(*connected);
+    }
+    call.channel().send_note(note);
+    Result<Reply> reply = co_await await_reply(job, call.channel(), deadline);
+    // It may have closed while it lay in the pool.
+    if (!reply && call.connection->reused && call.channel().error() != ETIMEDOUT) continue;
+    if (!reply) co_return reply.error();
+    call.reply = std::move(*reply);
+    co_return std::move(call);
   }
 }
 
@@ -136,30 +180,21 @@ Task<Result<Call>> Peers::ask(Job& job, MemberPtr member, Question question) {
   const Duration patience =
       config->upstream.connect_timeout + config->upstream.response_timeout + config->cluster.timeout;
   const TimePoint deadline = question.kind == Question::Command ? kNever : job.loop().now() + patience;
-  Call call{.connection = services_.member_pool.take(member->address.text(), job)};
-  for (;; call.connection.reset()) {
-    if (!call.connection) {
-      Result<upstream::ConnectionPtr> connected = co_await connect(job, *member, *config);
-      if (!connected) {
-        if (connected.error().status != 503) mark_down(*member, connected.error().cause);
-        co_return connected.error();
-      }
-      call.connection = std::move(*connected);
-    }
-    call.channel().send_note(note);
-    Result<Reply> reply = co_await await_reply(job, call.channel(), deadline);
-    // It may have closed while it lay in the pool.
-    if (!reply && call.connection->reused && call.channel().error() != ETIMEDOUT) continue;
-    if (!reply) {
-      mark_down(*member, reply.error().cause);
-      co_return reply.error();
+  for (int tries = 1;; ++tries) {
+    Rail& rail = next_rail(*member);
+    Result<Call> call = co_await ask_by(job, *member, rail, note, deadline);
+    if (!call && call.error().status == 503) co_return std::move(call);
+    if (!call) {
+      if (tries < kRailsTriedMax && on_broken(*member, rail, call.error().cause)) continue;
+      if (tries == kRailsTriedMax) mark_down(*member, call.error().cause);
+      co_return std::move(call);
     }
     member->missed_news.compare_exchange_strong(missed_news, 0);
     if (member->down.exchange(false)) {
+      for (Rail& each : member->rails) each.shunned_until = TimePoint{};
       membership.doubt_copies(member.get(), Clock::now());  // It has not heard what we took meanwhile.
       log::info(http::join("member ", member->address.text(), " is up again"));
     }
-    call.reply = std::move(*reply);
     co_return std::move(call);
   }
 }

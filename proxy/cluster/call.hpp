@@ -12,6 +12,7 @@ namespace proxy::cluster {
 struct Call {
   Reply reply;
   upstream::ConnectionPtr connection;
+  Rail* rail = nullptr;
 
   [[nodiscard]] MemberChannel& channel() const { return static_cast<MemberChannel&>(*connection->channel); }
 };
@@ -33,15 +34,18 @@ class Peers {
   void note_missed_news(const MemberPtr& member);
   // For a call whose data has all been read.
   void hang_up(Call call) { services_.put_back(std::move(call.connection), *services_.config); }
-  // For a call that broke later.
-  void mark_down(Member& member, Bytes cause);
+  // For a call that broke later. True if the member has another rail to try; if not, it is marked down.
+  bool on_broken(Member& member, Rail& rail, Bytes cause);
   static std::string cause_of(int error);
 
   Membership& membership;
 
  private:
+  void mark_down(Member& member, Bytes cause);
+  Rail& next_rail(Member& member) const;
+  Task<Result<Call>> ask_by(Job& job, Member& member, Rail& rail, Bytes note, TimePoint deadline);
   void probe(const MemberPtr& member);
-  Task<Result<upstream::ConnectionPtr>> connect(Job& job, Member& member, const Config& config);
+  Task<Result<upstream::ConnectionPtr>> connect(Job& job, Member& member, Rail& rail, const Config& config);
 
   upstream::Services& services_;
 };

@@ -51,13 +51,20 @@ class Discovery final : public Errand {
     const std::vector<Config::Cluster::Name>& names = cluster.members;
     std::erase_if(known_, [this](const auto& entry) { return expired(entry.second.until); });
     std::vector<Listed> all;
-    for (std::size_t index = 0, prepared = 0; index < names.size(); ++index) {
+    for (std::size_t index = 0, prepared = 0, member_at = 0; index < names.size(); ++index) {
       for (; prepared < std::min(names.size(), index + kQueriesAtOnce); ++prepared)
         services_.resolver.prepare(names[prepared].host);
       co_await refresh(names[index].host);
-      for (const Address& address : known_[names[index].host].addresses)
-        all.push_back({address.with_port(names[index].port),
-                       names[index].rack != 0 ? names[index].rack : rack_of(cluster, address)});
+      const Config::Cluster::Name& name = names[index];
+      if (!name.is_rail) member_at = all.size();
+      for (const Address& address : known_[name.host].addresses) {
+        if (!name.is_rail) {
+          all.push_back(
+              {address.with_port(name.port), name.rack != 0 ? name.rack : rack_of(cluster, address)});
+        } else if (all.size() == member_at + 1) {
+          all.back().more_rails.push_back(address.with_port(name.port));
+        }
+      }
     }
     if (all.size() > kMembersMax) {
       if (complaints_.allows(loop().now()))

@@ -23,6 +23,7 @@ struct Question {
     Drop,      // Remove this key's version that has this validator.
     Shared,    // Answer this request as you do equal ones.
     Pause,     // The origin wants no request under this quota key for `known_ms`.
+    Pay,       // `account` has taken `length` bytes from origins. How long must it wait?
   };
 
   unsigned kind = Status;
@@ -33,6 +34,7 @@ struct Question {
   std::string key;     // If the member would choose another, its config differs.
   std::string client;  // These two are for the rules on destinations.
   std::string user;
+  std::string account;
 
   std::string validator;
   std::string coding;
@@ -68,6 +70,7 @@ struct Reply {
   std::string origin;  // Its address; empty if a parent chose it.
   std::string origin_name;
 
+  std::uint64_t wait_us = 0;
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;
   std::uint64_t roster_digest = 0;

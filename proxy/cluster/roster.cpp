@@ -9,12 +9,16 @@
 namespace proxy::cluster {
 namespace {
 
-MemberPtr member_at(const Address& address, bool is_self, const Roster* older) {
-  if (MemberPtr known = older != nullptr ? older->find(address) : nullptr; known && known->is_self == is_self)
+MemberPtr member_at(const Listed& listed, bool is_self, const Roster* older) {
+  std::vector<Address> rails{listed.address};
+  rails.insert(rails.end(), listed.more_rails.begin(), listed.more_rails.end());
+  if (MemberPtr known = older != nullptr ? older->find(listed.address) : nullptr;
+      known && known->is_self == is_self && std::ranges::equal(known->rails, rails, {}, &Rail::address))
     return known;
   auto member = std::make_shared<Member>();
-  member->address = address;
+  member->address = listed.address;
   member->is_self = is_self;
+  for (const Address& address : rails) member->rails.emplace_back().address = address;
   return member;
 }
 
@@ -64,11 +68,12 @@ void Membership::publish(std::vector<Listed> listed, const Config& config) {
   std::vector<unsigned> racks;
   const RosterPtr older = roster();
   const auto newer = std::make_shared<Roster>();
-  for (const auto& [address, rack] : listed) {
-    racks.push_back(rack);
+  for (const Listed& one : listed) {
+    const Address& address = one.address;
+    racks.push_back(one.rack);
     const bool is_self = is_ours(config, address);
     if (is_self) newer->self = newer->members.size();
-    newer->members.push_back(member_at(address, is_self, older.get()));
+    newer->members.push_back(member_at(one, is_self, older.get()));
     newer->ids.push_back(id_of(address));
     newer->is_on_one_host = newer->is_on_one_host && access::is_on_this_host(address);
   }

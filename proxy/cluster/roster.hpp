@@ -1,11 +1,13 @@
 // Who is in the cluster, as this member sees it.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <mutex>
 
 #include "proxy/cluster/copy_register.hpp"
 #include "proxy/cluster/crowds.hpp"
+#include "proxy/cluster/fair_clock.hpp"
 #include "proxy/cluster/hash_ledger.hpp"
 #include "proxy/cluster/placement.hpp"
 #include "proxy/config/config.hpp"
@@ -16,13 +18,21 @@ namespace proxy::cluster {
 // For each worker. A member may have thousands of peers, and each link is a queue pair.
 inline constexpr std::size_t kIdleLinksMax = 32;
 
+// One of a member's addresses, as on each of its adapters.
+struct Rail {
+  Address address;
+  std::atomic<TimePoint> shunned_until{};
+  std::atomic<TimePoint> sdp_again_at{};  // Until then it is dialled by TCP.
+};
+
 // Its state is shared by the workers, so that one's wait spares the others theirs.
 struct Member {
   Address address;
   bool is_self = false;
-  std::atomic<bool> down{false};          // Passed over until it answers a probe.
-  std::atomic<TimePoint> next_probe{};    // kNever while one runs.
-  std::atomic<TimePoint> sdp_again_at{};  // Until then it is dialled by TCP.
+  std::atomic<bool> down{false};        // Passed over until it answers a probe.
+  std::atomic<TimePoint> next_probe{};  // kNever while one runs.
+  std::deque<Rail> rails;               // The first has its `address`.
+  std::atomic<std::size_t> calls{0};
   std::atomic<unsigned> missed_news{0};
   std::atomic<TimePoint> doubted_until{};  // It may not know of the copies that we took before.
 };
@@ -51,6 +61,7 @@ bool is_ours(const Config& config, const Address& address);
 struct Listed {
   Address address;
   unsigned rack = 0;  // From 1; 0 if the config names none.
+  std::vector<Address> more_rails;
   auto operator<=>(const Listed&) const = default;
 };
 
@@ -90,6 +101,7 @@ class Membership : Pinned {
   HashLedger hashes;
   CopyRegister copies;
   Crowds crowds;
+  FairClock uplink_clock;
   // Gives a connection to our own control socket. Set before any request.
   std::function<sdp::UniqueFd()> open_control;
 

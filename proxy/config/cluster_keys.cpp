@@ -11,20 +11,30 @@ constexpr std::size_t kMemberNamesMax = 8192;
 constexpr std::size_t kSecretsMax = 4;
 // Whoever records a handshake can try guesses at it.
 constexpr std::size_t kSecretBytesMin = 32;
+constexpr std::size_t kRailsMax = 16;
+
+Config::Cluster::Name read_name(const Value& value, std::uint16_t own_port) {
+  const std::string text(http::trim(value.text()));
+  http::Url url;
+  if (url.parse_authority(text) && url.parse_authority(http::join(text, ":", own_port)))
+    value.reject(http::excerpt(text) + R"( is not like "10.0.0.1:3128", "[fd00::1]:3128" or "node1:3128")");
+  if (url.literal && url.literal->is_wildcard()) value.reject(text + " is no host's address");
+  return {std::string(url.dns_name), url.port};
+}
+
 }  // namespace
 
 void read_members(const Value& value, Config& config) {
   const std::vector<Value> elements = value.list();
   if (elements.size() > kMemberNamesMax) value.reject(http::join("has over ", kMemberNamesMax, " entries"));
-  const std::uint16_t own_port = config.server.listen.front().address.port;
   for (const Value& element : elements) {
-    const std::string text(http::trim(element.text()));
-    http::Url url;
-    if (url.parse_authority(text) && url.parse_authority(http::join(text, ":", own_port)))
-      element.reject(http::excerpt(text) +
-                     R"( is not like "10.0.0.1:3128", "[fd00::1]:3128" or "node1:3128")");
-    if (url.literal && url.literal->is_wildcard()) element.reject(text + " is no host's address");
-    config.cluster.members.push_back({std::string(url.dns_name), url.port});
+    const std::vector<Value> rails = element.list();
+    if (rails.empty() || rails.size() > kRailsMax)
+      element.reject(http::join("a member has from 1 to ", kRailsMax, " addresses"));
+    for (const Value& rail : rails) {
+      config.cluster.members.push_back(read_name(rail, config.server.listen.front().address.port));
+      config.cluster.members.back().is_rail = &rail != &rails.front();
+    }
   }
 }
 

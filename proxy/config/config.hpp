@@ -118,13 +118,15 @@ struct Config {
     struct Name {
       std::string host;
       std::uint16_t port = 0;
-      unsigned rack = 0;  // From 1; 0 unless cluster.racks has this name.
+      bool is_rail = false;  // A further address of the member before it.
+      unsigned rack = 0;     // From 1; 0 unless cluster.racks has this name.
     };
     std::vector<std::pair<sdp::Network, unsigned>> subnets;  // With their racks.
     std::vector<Name> members;                               // Empty for no cluster.
     std::vector<std::string> secrets;
     Milliseconds timeout{};
     bool trusts_fabric{};
+    std::uint64_t origin_rate_max{};  // In bytes a second; 0 if unset.
   } cluster;
 
   struct Log {

@@ -181,6 +181,7 @@ std::vector<Key> make_keys() {
     {"cluster.secret_file", reload, "", read_secrets},
     {"cluster.timeout_ms", reload, "3000", [](V v, C c) { c.cluster.timeout = Milliseconds(v.number(500, 600000)); }},
     {"cluster.trust_fabric", reload, "false", [](V v, C c) { c.cluster.trusts_fabric = v.flag(); }},
+    {"cluster.origin_bytes_per_second_max", reload, "", [](V v, C c) { c.cluster.origin_rate_max = v.size(kMiB / 16, kSizeMax); }},
     {"log.level", reload, R"("info")", [](V v, C c) { c.log.level = kLevels[v.choice(kLevels)]; }},
     {"log.access", reload, R"("off")", read_access_log},
     {"log.format", reload, R"("squid")", [](V v, C c) { assign(c.log.format, v.choice(kFormats)); }},

@@ -48,6 +48,7 @@ struct Services {
   log::Throttle failed_interceptions{};
   log::Throttle wrong_digests{};
   bool draining = false;
+  bool is_closing = false;  // Its jobs are being ended.
 };
 
 // What the phases have done, for the log and the counters, which need it even if one fails.

@@ -29,7 +29,8 @@ cluster::Question question_about(cluster::Question::Kind kind, const upstream::O
                              Bytes(head).substr(head.find("\r\n"))),
           .key = std::string(order.request.key()),
           .client = order.caller.client.text(),
-          .user = std::string(order.caller.user())};
+          .user = std::string(order.caller.user()),
+          .account = upstream::account_name(order.caller)};
 }
 
 }  // namespace proxy

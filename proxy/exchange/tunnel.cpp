@@ -9,11 +9,13 @@ namespace {
 // It ends by itself, and its end is passed on as a half-close.
 class Direction {
  public:
-  Direction(Job& job, Channel& from, Channel& to, Bytes head)
+  Direction(Job& job, Channel& from, Channel& to, Bytes head, BodyReader::Gate* gate = nullptr)
       : job_(job),
         to_(to),
         reader_(from, {http::Framing::UntilClose}),
-        writer_(job.loop(), to, {.head = head}) {}
+        writer_(job.loop(), to, {.head = head}) {
+    reader_.gate = gate;
+  }
 
   void run() {
     if (has_ended()) return;
@@ -49,7 +51,7 @@ Task<Result<>> run_tunnel(const Context& context, Channel& client, upstream::Fet
   if (!fetch.is_request_sent())
     co_return http::bad_reply("the origin switched protocols before the request ended");
   Job& job = context.job;
-  Direction down(job, fetch.channel(), client, tunnel_head(context, fetch.response(), reply));
+  Direction down(job, fetch.channel(), client, tunnel_head(context, fetch.response(), reply), fetch.gate);
   Direction up(job, client, fetch.channel(), read_ahead);
   for (Stall stall;;) {
     down.run();

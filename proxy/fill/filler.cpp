@@ -84,7 +84,8 @@ class Filler final : public Errand {
       if (state == Pump::State::SinkFailed) co_return Outcome::Overtaken;
       const TimePoint deadline =
           stall.deadline(loop().now(), source.activity(), awaits_source ? lane_.turn.patience : kEndless);
-      if (pump.has_ended() || !source.tend() || !is_in_time || expired(deadline)) co_return Outcome::Broken;
+      if (pump.has_ended() || !source.tend() || !is_in_time || expired(deadline))
+        co_return source_->has_another_way() ? Outcome::Needless : Outcome::Broken;
       co_await wait_unless(state == Pump::State::Yielding || (awaits_source && source.has_input()), deadline);
     }
   }

@@ -26,7 +26,7 @@ enum class Outcome : std::uint8_t {
   Broken,     // Worth another try.
   Forbidden,
   Refused,
-  Needless,
+  Needless,  // Another reply will do, or another call to the same member.
   Referred,
 };
 

@@ -12,12 +12,12 @@ class MemberSource final : public RangeSource, BodyReader {
   MemberSource(cluster::Peers& peers, const cluster::Roster& roster, std::size_t member)
       : peers_(peers), member_(roster.members[member]), reader_(roster.self ? roster.ids[*roster.self] : 0) {}
   ~MemberSource() override {
-    if (!call_) return;
-    if (done()) {
-      peers_.hang_up(std::move(*call_));
-    } else if (call_->channel().read_failed()) {
-      peers_.mark_down(*member_, cluster::Peers::cause_of(call_->channel().error()));
-    }
+    if (call_ && done()) peers_.hang_up(std::move(*call_));
+  }
+
+  bool has_another_way() override {
+    return call_ && call_->channel().read_failed() &&
+           peers_.on_broken(*member_, *call_->rail, cluster::Peers::cause_of(call_->channel().error()));
   }
 
   Task<Reply> ask(const Context& context, const Turn& turn, const store::Claim& claim) override {

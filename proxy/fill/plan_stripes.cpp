@@ -105,7 +105,9 @@ void FillPlan::on_member_outcome(Lane& lane, Outcome outcome, TimePoint now) {
   const Turn& turn = lane.turn;
   if (outcome == Outcome::Done && lane.giver)
     stripes_->reputation.on_stripe(*lane.giver, now - lane.asked_at);
-  if (!turn.member || outcome == Outcome::Done || outcome == Outcome::Overtaken) return;
+  if (!turn.member || outcome == Outcome::Done || outcome == Outcome::Overtaken ||
+      outcome == Outcome::Needless)
+    return;
   if (outcome == Outcome::Referred) {
     terms_.is_of_crowd = true;
     lane.stripe = stripe_at(lane.claim->position());

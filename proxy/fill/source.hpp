@@ -14,6 +14,9 @@ class RangeSource : Pinned {
   virtual Task<Reply> ask(const Context& context, const Turn& turn, const store::Claim& claim) = 0;
   // Once it has said that it has them.
   virtual BodySource& body() = 0;
+  // After the body has broken off: whether that was no fault of the source's, which can be reached another
+  // way.
+  virtual bool has_another_way() { return false; }
 };
 using SourcePtr = std::unique_ptr<RangeSource>;
 

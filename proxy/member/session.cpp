@@ -12,6 +12,7 @@
 #include "proxy/sites/key.hpp"
 #include "proxy/upkeep/digest_check.hpp"
 #include "proxy/upkeep/discard.hpp"
+#include "proxy/upkeep/uplink_share.hpp"
 #include "proxy/upkeep/writes.hpp"
 
 namespace proxy::member {
@@ -80,6 +81,8 @@ class MemberSession final : upstream::InterimSink {
     } else if (question.kind == Question::Discard) {
       upkeep::take_news(services_, question);
       say({Reply::Follows});
+    } else if (question.kind == Question::Pay) {
+      say(upkeep::take_payment(services_, question));
     } else if (question.kind == Question::Pause) {
       const TimePoint now = job_.loop().now();
       services_.grants.pause(question.key,
@@ -124,8 +127,9 @@ class MemberSession final : upstream::InterimSink {
     login->state = Login::State::Valid;
     login->user = question.user;
     using Relay = access::Caller::Relay;
-    caller_ = {&config_->access, &request_, *client, login,
-               is_near_ ? Relay::FromThisHost : Relay::FromAnotherHost};
+    caller_ = {
+        &config_->access, &request_, *client, login, is_near_ ? Relay::FromThisHost : Relay::FromAnotherHost,
+        question.account};
     trail_ = {};
     return request_.key() == question.key && lookup::is_for_the_cache(context_) &&
            !request_.logs_in_connection();

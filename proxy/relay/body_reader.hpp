@@ -9,6 +9,15 @@ namespace proxy {
 // Reads exactly one body off a channel, whatever its framing, and knows a whole one from one cut short.
 class BodyReader : public BodySource {
  public:
+  // It wakes the channel's actor when it opens.
+  class Gate {
+   public:
+    virtual bool is_open() = 0;
+
+   protected:
+    ~Gate() = default;
+  };
+
   BodyReader() = default;
   BodyReader(Channel& from, http::Framing framing) { begin(from, framing); }
   virtual ~BodyReader() = default;
@@ -17,7 +26,7 @@ class BodyReader : public BodySource {
   // Appends the whole body, if it is small and here already.
   bool take_if_small(std::string& into);
 
-  bool has_input() final { return from_->has_input(); }
+  bool has_input() final { return (gate == nullptr || gate->is_open()) && from_->has_input(); }
   std::size_t read(Buffer into) final;
   // They must not be larger than limit().
   std::size_t read_pieces(Pieces into) final;
@@ -30,6 +39,8 @@ class BodyReader : public BodySource {
   Channel* raw_channel() final { return kind_ != http::Framing::Chunked ? from_ : nullptr; }
   void advance(std::size_t count) final { remaining_ -= count; }
   [[nodiscard]] std::uint64_t activity() const override { return from_->bytes_in; }
+
+  Gate* gate = nullptr;
 
  private:
   Channel* from_ = nullptr;

@@ -10,6 +10,7 @@
 #include "proxy/store/hasher.hpp"
 #include "proxy/store/store.hpp"
 #include "proxy/tls/handshake.hpp"
+#include "proxy/upstream/meter.hpp"
 
 namespace proxy {
 
@@ -28,6 +29,7 @@ struct Shared {
   cluster::Membership membership;
   Succession succession;
   Uplink uplink;
+  upstream::Accounts accounts;
   std::vector<Services*> workers;
   access::PasswordChecker passwords;
   log::AccessLog access_log;

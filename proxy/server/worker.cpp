@@ -6,6 +6,7 @@
 #include "proxy/io/sdp_channel.hpp"
 #include "proxy/io/tcp_channel.hpp"
 #include "proxy/server/worker_exchange.hpp"
+#include "proxy/upkeep/uplink_share.hpp"
 #include "sdp/base/socket_user.hpp"
 
 namespace proxy {
@@ -36,12 +37,15 @@ Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, cons
       services{loop_,  jobs,     config_, common.cache,      common.hasher, common.grants,
                logins, upstream, peers,   common.succession, common.uplink, common.workers},
       last_id_(index) {
+  upstream.accounts = &common.accounts;
+  upstream.pay = std::bind_front(upkeep::pay_for_uplink, std::ref(services));
   reconfigure(config, tls_files);
 }
 
 Worker::~Worker() { close_all(); }
 
 void Worker::close_all() {
+  services.is_closing = true;
   services.mailbox.clear();
   while (const Job* job = jobs.dequeue()) delete job;
   while (Connection* connection = connections.dequeue()) {

@@ -55,6 +55,7 @@ Task<Result<FetchPtr>> Fetch::start(Job& job, Services& services, const std::sha
   bool fresh = order.request.is_connect() || (is_repeatable(order.request) && is_streamed(order));
   for (;;) {
     std::optional<Setback> setback = co_await fetch->attempt(job, order, fresh);
+    if (!setback && config->cluster.origin_rate_max != 0) fetch->start_meter(order.caller);
     if (!setback && order.request.follows_redirect && order.path.empty() && !is_streamed(order))
       co_return co_await follow_redirect(job, std::move(fetch), order);
     if (!setback) co_return std::move(fetch);
@@ -98,6 +99,17 @@ Task<Done> Fetch::drain(Job& job) {
     if (!done()) co_await job.wait_unless(has_input(), deadline);
   }
   co_return Done{};
+}
+
+void Fetch::start_meter(const access::Caller& caller) {
+  // Each member may be a lot ahead of the limit.
+  const Config::Cluster& cluster = config_->cluster;
+  const std::uint64_t lot_bytes = std::clamp<std::uint64_t>(
+      cluster.origin_rate_max / 10 / std::max<std::size_t>(1, cluster.members.size()),
+      std::uint64_t{32} * 1024, std::uint64_t{16} << 20);
+  meter_ = std::make_unique<Meter>(services_.loop, channel(), services_.accounts->open(account_name(caller)),
+                                   lot_bytes, services_.pay);
+  gate = meter_.get();
 }
 
 bool Fetch::can_resend(const Order& order) const { return is_repeatable(order.request) && !upload_; }
@@ -259,6 +271,9 @@ void Fetch::recycle() {
   constexpr std::uint64_t kBulkBytes = 16384;
   const bool reusable = answered_ && response_.keep_alive && done() && is_request_sent() && channel().flush();
   upload_.reset();
+  if (meter_) meter_->count();
+  meter_.reset();
+  gate = nullptr;
   if (reusable) connection_->has_carried_bulk |= channel().bytes_in - bytes_in_before_ > kBulkBytes;
   if (reusable && !is_logged_in()) {
     services_.put_back(std::move(connection_), *config_);

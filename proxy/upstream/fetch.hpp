@@ -49,7 +49,9 @@ class Fetch final : public BodyReader {
   }
   void move_to(Job& job) { channel().actor = &job; }
 
-  [[nodiscard]] std::uint64_t activity() const override { return channel().bytes_in + channel().bytes_out; }
+  [[nodiscard]] std::uint64_t activity() const override {
+    return channel().bytes_in + channel().bytes_out + (meter_ ? meter_->times_held() : 0);
+  }
   [[nodiscard]] Duration patience() const override { return config_->upstream.response_timeout; }
   // Goes on sending the request's body. False if that is at fault; an origin that stops reading may still
   // answer.
@@ -89,6 +91,7 @@ class Fetch final : public BodyReader {
   Attempt read_head(Job& job, const Order& order, ParentWatch* watch);
   // Leaves a final head complete. An interim one is passed on and cleared.
   Result<> take_head(const Order& order);
+  void start_meter(const access::Caller& caller);
   Setback on_closed(bool heard);
   [[nodiscard]] bool can_resend(const Order& order) const;
   [[nodiscard]] const Parent* parent() const { return parents_.empty() ? nullptr : parents_.front(); }
@@ -101,6 +104,7 @@ class Fetch final : public BodyReader {
   ConnectionPtr* own_connection_ = nullptr;
   std::optional<Upload> upload_;
   std::unique_ptr<Relayed> relayed_;
+  std::unique_ptr<Meter> meter_;
   http::Response response_;
   std::string head_;
   std::string small_body_;              // Kept, so that the request can be sent again.

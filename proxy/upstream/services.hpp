@@ -3,6 +3,7 @@
 #include "proxy/io/job.hpp"
 #include "proxy/log/log.hpp"
 #include "proxy/tls/handshake.hpp"
+#include "proxy/upstream/meter.hpp"
 #include "proxy/upstream/pool.hpp"
 #include "proxy/upstream/resolver.hpp"
 
@@ -40,6 +41,9 @@ class Services : Pinned {
   Pool member_pool;  // Apart, since each of these may hold a link open.
   Resolver resolver;
   Counters counters;
+  // For a limit on the uplink. Set before any request.
+  Accounts* accounts = nullptr;
+  Pay pay;
   // Recycled with their strings, so that a fetch in the steady state allocates nothing.
   std::vector<std::unique_ptr<Fetch>> spare_fetches;
 };

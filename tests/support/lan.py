@@ -30,6 +30,7 @@ class Host:
         with _returning():
             _check(_libc.unshare(CLONE_NEWNET))
             self.namespace = open("/proc/thread-self/ns/net")
+        self.path = f"/proc/{os.getpid()}/fd/{self.namespace.fileno()}"
 
     @contextlib.contextmanager
     def entered(self):
@@ -59,7 +60,7 @@ class Lan:
         host = Host(f"10.77.0.{len(self.hosts) + 1}")
         host.port = f"port{len(self.hosts)}"
         self.hosts.append(host)
-        self.switch.batch("ip", f"link add name {host.port} type veth peer name eth0 netns /proc/{os.getpid()}/fd/{host.namespace.fileno()}",
+        self.switch.batch("ip", f"link add name {host.port} type veth peer name eth0 netns {host.path}",
                           f"link set {host.port} master switch up")
         host.batch("ip", "link set lo up", f"address add {host.address}/24 dev eth0", "link set eth0 up")
         return host

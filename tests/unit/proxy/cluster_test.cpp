@@ -6,6 +6,7 @@
 
 #include "proxy/cluster/copy_register.hpp"
 #include "proxy/cluster/crowds.hpp"
+#include "proxy/cluster/fair_clock.hpp"
 #include "proxy/cluster/hash_ledger.hpp"
 #include "proxy/cluster/member_channel.hpp"
 #include "proxy/cluster/member_tls.hpp"
@@ -108,6 +109,31 @@ TEST(Crowds, AreOfSeveralReadersAtOneTime) {
   EXPECT_TRUE(crowds.note_reader("a", 1, false, now));
   EXPECT_FALSE(crowds.note_reader("a", 1, false, now += std::chrono::seconds(3)));
   EXPECT_TRUE(crowds.note_reader("a", 2, true, now));
+}
+
+TEST(FairClock, SharesEvenlyAndLeavesNothingUnused) {
+  // Each reader takes 1,000 bytes whenever it may, but no sooner than its own pace allows.
+  const auto rates = [](const std::vector<std::pair<std::string, int>>& accounts_and_paces) {
+    FairClock clock;
+    std::map<std::string, int> taken;
+    std::vector<TimePoint> ready(accounts_and_paces.size());
+    for (TimePoint now; now < TimePoint(std::chrono::seconds(100)); now += milliseconds(1)) {
+      for (std::size_t reader = 0; reader < ready.size(); ++reader) {
+        const auto& [account, pace_ms] = accounts_and_paces[reader];
+        if (now < ready[reader]) continue;
+        ready[reader] =
+            now + std::max<Duration>(milliseconds(pace_ms), clock.charge(account, 1000, 100'000, now));
+        taken[account] += 10;
+      }
+    }
+    return taken;
+  };
+  auto greedy = rates({{"a", 0}, {"a", 0}, {"a", 0}, {"b", 0}});
+  EXPECT_NEAR(greedy["a"], 50'000, 1000);
+  EXPECT_NEAR(greedy["b"], 50'000, 1000);
+  auto modest = rates({{"a", 0}, {"b", 100}});
+  EXPECT_NEAR(modest["b"], 10'000, 100);
+  EXPECT_NEAR(modest["a"], 90'000, 5000);
 }
 
 TEST(Reputation, BlamesAMemberOnlyWhereTheOthersAreFast) {
