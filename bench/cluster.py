@@ -82,7 +82,8 @@ def by_bittorrent(seed: Any, places: list[Any], original: Path) -> float:
             assert peer.stdin
             peer.stdin.write(b"\n")
         hear(b"done\n")
-        return time.monotonic() - began
+        seconds = time.monotonic() - began
+    return seconds
 
 
 def race(lan: Any, rate: float, original: Path, way: str) -> tuple[float, float]:

@@ -1,8 +1,8 @@
 // What the proxy does for `sdproxy cache`. These run on threads of their own, and may wait for the disk.
 #pragma once
 
-#include "proxy/control/line_socket.hpp"
 #include "proxy/context/context.hpp"
+#include "proxy/control/line_socket.hpp"
 
 namespace proxy::control {
 

@@ -70,9 +70,8 @@ void ask_all(const cluster::Roster& roster, const cluster::Question& question, S
   for (std::size_t started = 0, ended = 0; ended < roster.members.size(); ++ended, running.pop_front()) {
     for (; started < roster.members.size() && running.size() < kCallsAtOnce; ++started) {
       running.push_back(std::make_shared<Inquiry>(Inquiry{roster.members[started], question}));
-      worker.loop.post([&worker, inquiry = running.back()] {
-        (new Inquirer(worker, inquiry))->begin(worker, *inquiry);
-      });
+      worker.loop.post(
+          [&worker, inquiry = running.back()] { (new Inquirer(worker, inquiry))->begin(worker, *inquiry); });
     }
     Inquiry& inquiry = *running.front();
     while (inquiry.heard.wait_for(Milliseconds(100)) != std::future_status::ready)

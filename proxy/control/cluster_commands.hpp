@@ -1,8 +1,8 @@
 // Commands that ask every member. Each sends a line for each member, and lines of progress between them.
 #pragma once
 
-#include "proxy/control/line_socket.hpp"
 #include "proxy/context/context.hpp"
+#include "proxy/control/line_socket.hpp"
 
 namespace proxy::control {
 

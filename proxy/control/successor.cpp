@@ -30,8 +30,7 @@ Task<bool> is_done_by(Job& job, sdp::UniqueFd socket, const std::string& line, T
 
 }  // namespace
 
-Task<Done> tell_successor(Job& job, const Config& config, const Succession& succession,
-                          std::string keys) {
+Task<Done> tell_successor(Job& job, const Config& config, const Succession& succession, std::string keys) {
   // It listens only once it is ready, and may be running as many commands as it takes.
   const TimePoint deadline = job.loop().now() + std::chrono::seconds(5);
   const std::string line = discard_command(keys);

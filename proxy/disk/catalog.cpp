@@ -124,7 +124,8 @@ bool Catalog::save(const Record& record, std::int64_t now_ms) {
   const std::uint64_t held = record.content ? record.content->size() : 0;
   database_.run(
       "INSERT INTO objects (id, key, variant, length, in_file, held_bytes, rank_ms, is_striped, has_head) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET (key, variant, length, is_striped, has_head) = "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET (key, variant, length, is_striped, "
+      "has_head) = "
       "(excluded.key, excluded.variant, excluded.length, excluded.is_striped, excluded.has_head)",
       record.id, record.key, record.variant, record.length, !record.content, held, now_ms, record.is_striped,
       record.has_head);
@@ -145,7 +146,8 @@ void Catalog::add_extent(ObjectId id, const Extent& extent) {
                           "id = ? RETURNING 1",
                           extent.count, in_whole_pages(extent.count), id) != 0;
   if (exists)
-    database_.run("INSERT INTO extents VALUES (?, ?, ?, ?, ?)", id, extent.first, extent.count, extent.checksum, extent.is_copy);
+    database_.run("INSERT INTO extents VALUES (?, ?, ?, ?, ?)", id, extent.first, extent.count,
+                  extent.checksum, extent.is_copy);
 }
 
 void Catalog::remove_extent(ObjectId id, std::uint64_t first) {
@@ -159,7 +161,8 @@ void Catalog::remove_extent(ObjectId id, std::uint64_t first) {
 
 void Catalog::add_use(ObjectId id, const Use& use) {
   begin();
-  if (use.own_ms != 0) database_.run("UPDATE objects SET hits = hits + ?, rank_ms = ? WHERE id = ?", use.hits, use.own_ms, id);
+  if (use.own_ms != 0)
+    database_.run("UPDATE objects SET hits = hits + ?, rank_ms = ? WHERE id = ?", use.hits, use.own_ms, id);
   if (use.shared_ms != 0) database_.run("UPDATE objects SET shared_ms = ? WHERE id = ?", use.shared_ms, id);
 }
 
@@ -172,7 +175,8 @@ void Catalog::remove(ObjectId id) {
 }
 
 std::size_t Catalog::evict(std::uint64_t bytes, std::uint64_t limit,
-                           const std::function<bool(ObjectId)>& in_use, const std::function<void(Record)>& before_shrinking) {
+                           const std::function<bool(ObjectId)>& in_use,
+                           const std::function<void(Record)>& before_shrinking) {
   struct Candidate {
     ObjectId id = 0;
     std::uint64_t rank = UINT64_MAX;
@@ -195,8 +199,10 @@ std::size_t Catalog::evict(std::uint64_t bytes, std::uint64_t limit,
     if (victim.id == 0) break;
     if (!summary(victim.id)) throw DamagedIndex("the index: an object is ranked but missing");
     const bool is_still_shared =
-        database_.run("SELECT 1 FROM objects WHERE small_and_hot IN (0, 1) AND rank_ms > ? AND rank_ms < "
-                      "(SELECT shared_ms FROM objects WHERE id = ?) LIMIT 1", victim.rank, victim.id) != 0;
+        database_.run(
+            "SELECT 1 FROM objects WHERE small_and_hot IN (0, 1) AND rank_ms > ? AND rank_ms < "
+            "(SELECT shared_ms FROM objects WHERE id = ?) LIMIT 1",
+            victim.rank, victim.id) != 0;
     std::optional<Record> record = is_still_shared ? load(victim.id) : std::nullopt;
     if (record && std::ranges::none_of(record->extents, &Extent::is_copy)) {
       begin();
@@ -241,7 +247,7 @@ std::optional<Record> Catalog::load(ObjectId id) {
       "JOIN contents USING (id) WHERE id = ?",
       id);
   if (!row.next()) return std::nullopt;
-  Record record{id, row.bytes(0), row.bytes(1),      row.bytes(2), optional_number(row, 3),
+  Record record{id, row.bytes(0), row.bytes(1),       row.bytes(2),      optional_number(row, 3),
                 {}, {},           row.number(6) != 0, row.number(7) != 0};
   if (!row.is_null(4)) record.content = row.bytes(4);
   if (checksum(record) != row.number(5)) return std::nullopt;

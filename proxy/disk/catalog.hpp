@@ -21,7 +21,7 @@ struct Summary {
 // What has been done with an object since the index last heard.
 struct Use {
   std::uint64_t hits = 0;
-  std::int64_t own_ms = 0;  // When this member last read or filled it; 0 if it has not.
+  std::int64_t own_ms = 0;     // When this member last read or filled it; 0 if it has not.
   std::int64_t shared_ms = 0;  // When another last read it.
 };
 

@@ -22,7 +22,9 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
     return request_body_ != nullptr && !request_.is_connect() && request_body_->done();
   }
 
-  void use_mirror(doors::MirrorVisit visit) { mirror_ = std::make_unique<doors::MirrorVisit>(std::move(visit)); }
+  void use_mirror(doors::MirrorVisit visit) {
+    mirror_ = std::make_unique<doors::MirrorVisit>(std::move(visit));
+  }
 
   // Emptied, for the status line and fields of the next send() or open_tunnel().
   std::string& new_head();

@@ -13,7 +13,8 @@ class OriginSource final : public RangeSource {
     asked.version.length = claim.body().length();
     std::string fields = http::join("Range: bytes=", asked.first, "-");
     if (asked.end != store::kNoEnd) http::append(fields, asked.end - 1);
-    if (rfc9111::suits_if_range(asked.version.validator)) http::append(fields, "\r\nIf-Range: ", asked.version.validator);
+    if (rfc9111::suits_if_range(asked.version.validator))
+      http::append(fields, "\r\nIf-Range: ", asked.version.validator);
     fields += "\r\n";
     upstream::Progress progress;
     const upstream::Order order{.request = context.request,
@@ -38,6 +39,8 @@ class OriginSource final : public RangeSource {
 
 }  // namespace
 
-SourcePtr origin_source(upstream::FetchPtr in_hand) { return std::make_unique<OriginSource>(std::move(in_hand)); }
+SourcePtr origin_source(upstream::FetchPtr in_hand) {
+  return std::make_unique<OriginSource>(std::move(in_hand));
+}
 
 }  // namespace proxy::fill

@@ -29,7 +29,8 @@ rfc9111::Slice slice_to_send(const http::Request& request, const Answer& answer)
 store::StoredBody::Range range_to_send(const http::Request& request, const Answer& answer);
 
 // Before its head is sent, while the client can still be given another answer: makes sure that a stored
-// reply's first bytes can be read, and that its first gap will be filled. `order` is for going round the cache.
+// reply's first bytes can be read, and that its first gap will be filled. `order` is for going round the
+// cache.
 Task<Result<Answer>> secure_answer(const Context& context, Answer answer, const upstream::Order& order);
 
 }  // namespace proxy::lookup

@@ -1,4 +1,5 @@
-// The one loop of a lookup: find what will do, or else lead a fetch, or wait for whoever leads one and look again.
+// The one loop of a lookup: find what will do, or else lead a fetch, or wait for whoever leads one and look
+// again.
 #pragma once
 
 #include "proxy/lookup/look_up.hpp"
@@ -8,7 +9,7 @@ namespace proxy::lookup {
 
 struct Round {
   int waits = 0;
-  store::FetchOutcome last;  // Of the fetch that was last waited for.
+  store::FetchOutcome last;               // Of the fetch that was last waited for.
   std::optional<store::FetchOwner> duty;  // Others wait until this ends.
 };
 
@@ -19,8 +20,8 @@ Task<store::FetchOutcome> wait_for_leader(const Context& context, store::FetchWa
 
 // A policy has these:
 //   Step find(const Round&);
-//   std::string queue(const Round&);  // Names those who can share a fetch. Empty if it must fetch for itself.
-//   Task<Result<Answer>> lead(Round&);
+//   std::string queue(const Round&);  // Names those who can share a fetch. Empty if it must fetch for
+//   itself. Task<Result<Answer>> lead(Round&);
 template <class Policy>
 Task<Result<Answer>> find_or_lead(const Context& context, upstream::InterimSink& interim) {
   Policy policy(context, interim);

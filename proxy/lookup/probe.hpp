@@ -10,7 +10,7 @@ struct Probed {
   enum Kind : std::uint8_t { Unsettled, Confirmed, Refused };
   Kind kind = Unsettled;
   upstream::FetchPtr fetch;  // The last reply, unless it is unsettled.
-  rfc9111::Slice slice;        // What it confirms.
+  rfc9111::Slice slice;      // What it confirms.
 };
 
 permission::Version version_of(const store::Entry& entry);

@@ -1,12 +1,12 @@
 // Answers a request that may have a credential. Stored bytes are sent only after the origin has accepted this
 // very request, and under the head that it gave. permission/ decides; this asks and waits.
-#include "proxy/rfc9111/version.hpp"
-#include "proxy/upkeep/discard.hpp"
 #include "proxy/lookup/find_or_lead.hpp"
 #include "proxy/lookup/probe.hpp"
 #include "proxy/lookup/store_reply.hpp"
 #include "proxy/permission/expiry.hpp"
+#include "proxy/rfc9111/version.hpp"
 #include "proxy/sites/key.hpp"
+#include "proxy/upkeep/discard.hpp"
 
 namespace proxy::lookup {
 namespace {
@@ -49,7 +49,8 @@ class ProtectedRequest {
     if (!asked_.reloads && !stored_.entry) stored_ = co_await find_public_twin(context_);
     const permission::Grant grant = remembered_grant();
     context_.trail.cache = grant.head ? log::CacheResult::Hit : log::CacheResult::Miss;
-    if (grant.head) co_return Answer{.stored = std::move(stored_), .own_head = grant.head, .granted = grant.slice};
+    if (grant.head)
+      co_return Answer{.stored = std::move(stored_), .own_head = grant.head, .granted = grant.slice};
     if (asked_.only_if_cached) co_return not_cached();
     co_return std::nullopt;
   }
@@ -153,8 +154,7 @@ class ProtectedRequest {
     const bool striped = co_await is_for_stripes(context_, *fetch);
     if (asked_.reloads) co_await upkeep::make_way_for_reload(context_, reply, striped);
     // Another client may have stored it meanwhile.
-    if (store::EntryPtr newest = store_.peek(request_))
-      stored_ = open_stored(context_, std::move(newest));
+    if (store::EntryPtr newest = store_.peek(request_)) stored_ = open_stored(context_, std::move(newest));
     if (stored_.entry && permission::is_of_version(reply, version_of(*stored_.entry)) &&
         stored_.cursor.is_near(slice.first)) {
       co_await fetch->drain(context_.job);
@@ -163,7 +163,8 @@ class ProtectedRequest {
     stored_ = {};
     const store::EntryPtr head = make_entry(context_, *fetch, nullptr);
     const auto kept = entry_to_keep(reply);
-    Fetched fetched = keep_reply(context_, {&asked_, {}, ticket_, asked_at_}, std::move(fetch), kept, striped);
+    Fetched fetched =
+        keep_reply(context_, {&asked_, {}, ticket_, asked_at_}, std::move(fetch), kept, striped);
     if (fetched.outcome.kind == store::FetchOutcome::NotShareable) store_.mark_unshared(request_.key());
     if (!fetched.answer->stored.entry) co_return std::move(fetched.answer);
     co_return grant(std::move(*fetched.answer), head, slice);

@@ -34,10 +34,12 @@ Answer answer_from_origin(const Context& context, store::Stored stored, const ht
 
 // So much of a reply is on its way by the time that its head is read, and dropping it would save nothing.
 inline constexpr std::uint64_t kInFlightBytes = std::uint64_t{256} * 1024;
-// Of a reply that may be stored: whether the cluster shares its body. It may ask the origin whether it honours ranges.
+// Of a reply that may be stored: whether the cluster shares its body. It may ask the origin whether it
+// honours ranges.
 Task<bool> is_for_stripes(const Context& context, const upstream::Fetch& fetch);
-// Stores the reply under `entry`. If there is no room, the answer has the fetch back. One that is `striped` is
-// stored with no bytes, so that its reader finds a gap; if there is no room, its body is the caller's alone.
+// Stores the reply under `entry`. If there is no room, the answer has the fetch back. One that is `striped`
+// is stored with no bytes, so that its reader finds a gap; if there is no room, its body is the caller's
+// alone.
 Fetched keep_reply(const Context& context, const Miss& miss, upstream::FetchPtr fetch,
                    const std::shared_ptr<store::Entry>& entry, bool striped);
 

@@ -141,7 +141,8 @@ std::string head_to_keep(const sites::Site& site, const http::Response& reply) {
 
 std::string grant_key(const http::Request& request) {
   // These differ between the processes of one job. Any other field might be a credential that we do not know.
-  constexpr Bytes kIncidental = "host, via, user-agent, x-amzn-trace-id, x-request-id, traceparent, tracestate";
+  constexpr Bytes kIncidental =
+      "host, via, user-agent, x-amzn-trace-id, x-request-id, traceparent, tracestate";
   std::string all = http::join(request.method, " ", request.url.key, "\n", request.forwarded_for, "\n");
   for (const http::Field& field : request.fields) {
     if (!field.hop_by_hop && !http::list_contains(kIncidental, field.name)) http::append_field(all, field);

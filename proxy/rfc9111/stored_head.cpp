@@ -1,7 +1,7 @@
 #include "proxy/rfc9111/stored_head.hpp"
 
-#include "proxy/rfc9111/version.hpp"
 #include "proxy/http/date.hpp"
+#include "proxy/rfc9111/version.hpp"
 
 namespace proxy::rfc9111 {
 namespace {
@@ -97,8 +97,8 @@ bool is_storable(const http::Request& request, const Directives& asked, const ht
          (response.has(Name::LastModified) || response.has(Name::ETag));
 }
 
-StoredHead::StoredHead(const http::Request& request, const http::Response& received, Timing timing, Bytes via_name,
-             const StoredHead* older) {
+StoredHead::StoredHead(const http::Request& request, const http::Response& received, Timing timing,
+                       Bytes via_name, const StoredHead* older) {
   const std::string withheld = withheld_from(request, received);
   const bool is_part = received.status == 206;
   const auto keep = [&](const http::Field& field) {
@@ -138,13 +138,16 @@ StoredHead::StoredHead(const http::Request& request, const http::Response& recei
   vetted_ = request.is_strict();
 }
 
-StoredHead::StoredHead(Saved saved) : personal_(saved.personal), vetted_(saved.vetted), born_ms_(saved.born_ms) {
+StoredHead::StoredHead(Saved saved)
+    : personal_(saved.personal), vetted_(saved.vetted), born_ms_(saved.born_ms) {
   response.text = std::move(saved.head);
   if (!response.text.empty()) read_head(born_ms_ / 1000);
   variant = Variant(std::move(saved.variant), response);
 }
 
-StoredHead::Saved StoredHead::saved() const { return {response.text, variant.digest(), born_ms_, personal_, vetted_}; }
+StoredHead::Saved StoredHead::saved() const {
+  return {response.text, variant.digest(), born_ms_, personal_, vetted_};
+}
 
 std::time_t StoredHead::read_head(std::time_t now) {
   // Only too many fields can fail here. Such an entry is never fresh, and has no validator.
@@ -188,7 +191,8 @@ bool StoredHead::may_cover_error(const Directives& asked, std::int64_t now_ms, b
   return window ? age(now_ms) - lifetime(asked) <= *window : !answered && !asked.max_age;
 }
 
-void StoredHead::append_withheld(std::string& out, const http::Request& request, const http::Response& received) {
+void StoredHead::append_withheld(std::string& out, const http::Request& request,
+                                 const http::Response& received) {
   const std::string withheld = withheld_from(request, received);
   for (const http::Field& field : received.fields) {
     if (!field.hop_by_hop && http::list_contains(withheld, field.name)) http::append_field(out, field);

@@ -1,4 +1,5 @@
-// The head of a stored response, and RFC 9111's rules on when to store and reuse one. Never changed once stored.
+// The head of a stored response, and RFC 9111's rules on when to store and reuse one. Never changed once
+// stored.
 #pragma once
 
 #include "proxy/rfc9111/directives.hpp"
@@ -30,7 +31,7 @@ class StoredHead : Pinned {
 
   // `older` is the head that `received`, a 304, brings up to date. A 206 gives the head of its whole.
   StoredHead(const http::Request& request, const http::Response& received, Timing timing, Bytes via_name,
-        const StoredHead* older = nullptr);
+             const StoredHead* older = nullptr);
 
   explicit StoredHead(Saved saved);
 

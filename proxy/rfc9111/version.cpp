@@ -72,8 +72,7 @@ bool is_same_version(const http::Response& reply, Bytes coding, Bytes validator,
   const auto part = reply.status == 200 || reply.status == 206 ? part_of(reply) : std::nullopt;
   // Some servers give a compressed body the tag of the plain one.
   return part && !validator.empty() && strong_validator(reply) == validator &&
-         (!length || !part->length || part->length == length) &&
-         coding_of(reply) == coding;
+         (!length || !part->length || part->length == length) && coding_of(reply) == coding;
 }
 
 }  // namespace proxy::rfc9111

@@ -14,7 +14,9 @@ void WorkerExchange::serve(Connection& connection) {
                    connection.interception.get(), connection.is_another_users});
 }
 
-Task<Done> WorkerExchange::serve_member(const Context& call, Channel& channel) { return member::serve(call, channel); }
+Task<Done> WorkerExchange::serve_member(const Context& call, Channel& channel) {
+  return member::serve(call, channel);
+}
 
 void WorkerExchange::count_bytes() {
   auto& totals = worker_.counters.transports[index_of(connection_->transport)];

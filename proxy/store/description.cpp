@@ -35,23 +35,23 @@ std::string describe(const Entry& entry) {
 std::optional<Description> read_description(const disk::Record& record) {
   try {
     const json fields = json::from_cbor(record.description);
-    const auto entry = std::make_shared<Entry>(Entry::Saved{as_text(fields.at("head")), record.variant,
-                                                            fields.at("born_ms"), fields.at("personal"),
-                                                            fields.value("vetted", false)});
+    const auto entry =
+        std::make_shared<Entry>(Entry::Saved{as_text(fields.at("head")), record.variant, fields.at("born_ms"),
+                                             fields.at("personal"), fields.value("vetted", false)});
     if (const auto origin = fields.find("origin"); origin != fields.end()) {
       const auto address = Address::parse(origin->at(0).get<std::string>());
       if (!address) return std::nullopt;
       entry->origin = {*address, as_text(origin->at(1))};
     }
-    rfc9111::Version version{as_text(fields.at("validator")), rfc9111::coding_of(entry->response), record.length};
+    rfc9111::Version version{as_text(fields.at("validator")), rfc9111::coding_of(entry->response),
+                             record.length};
     if (entry->has_head()) {
       version.identify(record.variant);
     } else {
       version.coding = as_text(fields.at("coding"));
       version.id = record.variant;
     }
-    return Description{entry, version, as_text(fields.at("trailers")),
-                       fields.value("digest_matched", false)};
+    return Description{entry, version, as_text(fields.at("trailers")), fields.value("digest_matched", false)};
   } catch (const json::exception&) {
     return std::nullopt;
   }

@@ -16,7 +16,9 @@ struct Entry : rfc9111::StoredHead {
 
   // An object that only members have asked for has none. Its variant is its version's id.
   [[nodiscard]] bool has_head() const { return !response.text.empty(); }
-  [[nodiscard]] bool matches(const http::Request& request) const { return has_head() && variant.matches(request); }
+  [[nodiscard]] bool matches(const http::Request& request) const {
+    return has_head() && variant.matches(request);
+  }
   [[nodiscard]] std::size_t memory_bytes() const {
     return sizeof *this + response.memory_bytes() + variant.memory_bytes();
   }

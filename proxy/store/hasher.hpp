@@ -2,8 +2,8 @@
 // bytes, and one thread of low priority, shared by the workers, reads and hashes them.
 #pragma once
 
-#include "proxy/store/body.hpp"
 #include "proxy/io/offload.hpp"
+#include "proxy/store/body.hpp"
 
 namespace proxy::store {
 

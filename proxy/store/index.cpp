@@ -22,7 +22,8 @@ std::vector<EntryPtr> Slot::put(const http::Request* request, EntryPtr entry) {
   turned_away = false;
   std::vector<EntryPtr> replaced;
   std::erase_if(variants, [&](const EntryPtr& older) {
-    if (older->body == entry->body || (request != nullptr && older->matches(*request))) replaced.push_back(older);
+    if (older->body == entry->body || (request != nullptr && older->matches(*request)))
+      replaced.push_back(older);
     return !replaced.empty() && replaced.back() == older;
   });
   if (variants.size() == kVariantsMax) variants.pop_back();

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "proxy/relay/body.hpp"
 #include "proxy/store/claim.hpp"
 #include "proxy/store/store.hpp"
-#include "proxy/relay/body.hpp"
 
 namespace proxy::store {
 

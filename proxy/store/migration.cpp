@@ -34,7 +34,8 @@ void join_to_copy(disk::Catalog& catalog, const disk::Directory& directory, cons
       const Segment* there = held.at(at);
       until = there != nullptr ? there->end : std::min(end, held.next_start(at));
       if (there != nullptr) {
-        catalog.add_extent(copy.id, {there->first, until - there->first, there->checksum});  // No longer a copy.
+        catalog.add_extent(copy.id,
+                           {there->first, until - there->first, there->checksum});  // No longer a copy.
       } else if (adds) {
         const Bytes run = Bytes(bytes).substr(at - extent.first, until - at);
         to.write(at, run);
@@ -54,7 +55,8 @@ void migrate_one(disk::Catalog& catalog, const disk::Directory& directory, disk:
     try {
       join_to_copy(catalog, directory, *stripes, *copy);
       return catalog.remove(id);
-    } catch (const disk::Fault&) {  // NOLINT(bugprone-empty-catch): on a full disk, it stays an object of its own.
+    } catch (
+        const disk::Fault&) {  // NOLINT(bugprone-empty-catch): on a full disk, it stays an object of its own.
     }
   }
   description->version.id = stripes->variant;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "proxy/store/cursor.hpp"
 #include "proxy/relay/body.hpp"
+#include "proxy/store/cursor.hpp"
 
 namespace proxy::store {
 

@@ -1,9 +1,9 @@
 #include "proxy/upkeep/digest_check.hpp"
 
-#include "proxy/upkeep/discard.hpp"
-#include "proxy/io/errand.hpp"
 #include "proxy/context/members.hpp"
+#include "proxy/io/errand.hpp"
 #include "proxy/sites/key.hpp"
+#include "proxy/upkeep/discard.hpp"
 
 namespace proxy::upkeep {
 namespace {
@@ -89,7 +89,8 @@ class DigestCheck final : public Errand {
     services_.cache.remove(body_);
     // The home of a small copy finds out for itself, and a small protected object is nowhere else.
     const cluster::RosterPtr roster = services_.peers.membership.roster();
-    if (!is_held || !roster || (!is_striped(body_) && (is_protected_ || home_among(services_, *roster, key_))))
+    if (!is_held || !roster ||
+        (!is_striped(body_) && (is_protected_ || home_among(services_, *roster, key_))))
       co_return Done{};
     services_.peers.membership.hashes.forget(key_);
     co_await discard_elsewhere(*this, services_, key_);

@@ -1,9 +1,9 @@
 #include "proxy/upkeep/writes.hpp"
 
-#include "proxy/upkeep/discard.hpp"
 #include "proxy/context/members.hpp"
 #include "proxy/io/errand.hpp"
 #include "proxy/sites/key.hpp"
+#include "proxy/upkeep/discard.hpp"
 
 namespace proxy::upkeep {
 namespace {
@@ -77,8 +77,7 @@ void take_news(Services& services, const Question& discard) {
 Task<Done> end_copies(const Context& context, const http::Url& url, Change change) {
   Services& services = context.services;
   Question forget{.kind = Question::Forget, .key = sites::public_key_of(context.site(), url)};
-  for (const std::string& key : sites::keys_of(context.site(), url))
-    http::append(forget.text, key, "\n");
+  for (const std::string& key : sites::keys_of(context.site(), url)) http::append(forget.text, key, "\n");
   discard_here(services, forget.text);
   const cluster::RosterPtr roster = roster_for(context, url);
   if (!roster && !services.succession.has_begun) co_return Done{};

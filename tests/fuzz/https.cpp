@@ -1,8 +1,8 @@
 // A request through the mirror or an interception, its key and credentials, and the links in a page.
-#include "proxy/rfc9111/version.hpp"
 #include "proxy/doors/doors.hpp"
 #include "proxy/permission/expiry.hpp"
 #include "proxy/permission/permission.hpp"
+#include "proxy/rfc9111/version.hpp"
 #include "proxy/sites/key.hpp"
 #include "sdp/base/invariant.hpp"
 

@@ -1,24 +1,27 @@
 """The uplink that all members share, and the rails between them."""
 
 import json
+from pathlib import Path
 
 import pytest
 from support.cluster import Cluster
-from support.env import eventually, run
+from support.env import HOST, eventually, free_port, run
 from support.files import MIB, FileOrigin, ask, check, fetch
 from support.lan import Lan
+from support.proxy import Proxy
 from support.uplink import limit_config, race_for_the_uplink
 
-pytestmark = pytest.mark.hosted
 RATE = 8 * MIB
 
 
+@pytest.mark.hosted
 def test_two_users_share_the_limit_however_many_connections_each_has(start_cluster):
     seconds, striped, tunnelled = race_for_the_uplink(start_cluster(3, limit_config(RATE)), 4 * MIB, 28 * MIB)
     # A busy machine can only make it slower. The origin also fills the buffers of some 32 sockets.
     assert striped + tunnelled < RATE * seconds + 24 * MIB and tunnelled > striped / 3
 
 
+@pytest.mark.hosted
 def test_hits_do_not_count_against_the_limit(start_with_disk, files):
     proxy = start_with_disk()
     files.add("a", 16 * MIB)
@@ -53,3 +56,28 @@ def test_one_download_uses_both_rails_and_outlives_the_loss_of_one():
             check(client, files, "second")
         reader.await_log("out of reach at 10.78.0.3")
         assert reader.metric("cluster_stripes_total", source="next") == 0 == reader.metric("cluster_members", state="down")
+
+
+@pytest.mark.guest
+def test_two_rdma_devices_each_carry_a_share_and_one_may_be_removed(files):
+    hosts, ports = ["198.18.8.1", "198.18.9.1"], [free_port(sdp=True) for _ in range(2)]
+    for n, host in zip((8, 9), hosts):
+        run("sh", "-ec", f"ip link add d{n} type dummy; ip address add {host}/24 dev d{n}; ip link set d{n} up; rdma link add rxe{n} type rxe netdev d{n}")
+    members = [[f"{host}:{port}" for host in hosts] for port in ports]
+    try:
+        with Cluster("cluster.timeout_ms = 20000\ncluster.trust_fabric = true") as cluster:
+            for index, port in enumerate(ports):
+                cluster.append(Proxy(cluster.config(index, members), host=HOST, port=port, listen=[HOST, *hosts]))
+            files.add("first", 32 * MIB)
+            fetch(cluster[0], files, "first")
+            packets = [int(Path(f"/sys/class/infiniband/rxe{n}/ports/1/hw_counters/sent_pkts").read_text()) for n in (8, 9)]
+            assert min(packets) > 0.4 * sum(packets), packets
+            files.add("second", 12 * MIB, link=2 * MIB)
+            client = ask(cluster[0].connect(), files, "second")
+            head = client.head()
+            eventually(lambda: files.sent > 35 * MIB)
+            run("rdma", "link", "delete", "rxe9")
+            check(client, files, "second", head)
+            assert cluster.total("cluster_members", state="down") == 0
+    finally:
+        run("sh", "-c", "for n in 8 9; do rdma link delete rxe$n; ip link delete d$n; done")

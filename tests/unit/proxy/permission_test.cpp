@@ -80,8 +80,8 @@ struct ModelOrigin {
 
 // The steps of a protected request. Unset if no stored byte goes out.
 std::optional<rfc9111::Slice> slice_from_store(const sites::Site& site, const http::Request& request,
-                                             ModelOrigin::Asked asked, const permission::Version& version,
-                                             const ModelOrigin& origin) {
+                                               ModelOrigin::Asked asked, const permission::Version& version,
+                                               const ModelOrigin& origin) {
   using permission::Verdict;
   if (const auto probe = permission::probe_for(site, request, version)) {
     Verdict verdict = Verdict::Yes;
