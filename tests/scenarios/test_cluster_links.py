@@ -65,17 +65,17 @@ def test_two_rdma_devices_each_carry_a_share_and_one_may_be_removed(files):
         run("sh", "-ec", f"ip link add d{n} type dummy; ip address add {host}/24 dev d{n}; ip link set d{n} up; rdma link add rxe{n} type rxe netdev d{n}")
     members = [[f"{host}:{port}" for host in hosts] for port in ports]
     try:
-        with Cluster("cluster.timeout_ms = 20000\ncluster.trust_fabric = true") as cluster:
+        with Cluster("cluster.timeout_ms = 20000\ncluster.trust_fabric = true\nserver.transports = ['tcp', 'verbs']") as cluster:
             for index, port in enumerate(ports):
                 cluster.append(Proxy(cluster.config(index, members), host=HOST, port=port, listen=[HOST, *hosts]))
-            files.add("first", 32 * MIB)
+            files.add("first", 64 * MIB)
             fetch(cluster[0], files, "first")
             packets = [int(Path(f"/sys/class/infiniband/rxe{n}/ports/1/hw_counters/sent_pkts").read_text()) for n in (8, 9)]
             assert min(packets) > 0.4 * sum(packets), packets
             files.add("second", 12 * MIB, link=2 * MIB)
             client = ask(cluster[0].connect(), files, "second")
             head = client.head()
-            eventually(lambda: files.sent > 35 * MIB)
+            eventually(lambda: files.sent > 67 * MIB)
             run("rdma", "link", "delete", "rxe9")
             check(client, files, "second", head)
             assert cluster.total("cluster_members", state="down") == 0
