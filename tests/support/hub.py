@@ -77,6 +77,8 @@ class Hub:
 
     def hub_reply(self, request, user):
         as_json = lambda value, fields={}: (200, {"Content-Type": JSON} | fields, json.dumps(value).encode())
+        if request.path == "/api/agent-harnesses":  # Not in those captures. Public logs show a 200, for no token.
+            return as_json({"harnesses": {}})
         if user not in self.users:
             refusal = "Invalid username or password."
             return 401, {"Content-Type": TEXT, "X-Error-Message": refusal, "WWW-Authenticate": 'Bearer realm="Authentication required", charset="UTF-8"'}, refusal.encode()
