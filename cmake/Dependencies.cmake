@@ -20,6 +20,13 @@ pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(APR REQUIRED IMPORTED_TARGET apr-util-1)
 
+# Only its tar code is used. As a shared library it would bring ICU and six others into every proxy's memory.
+find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
+find_path(ARCHIVE_HEADERS archive.h REQUIRED)
+add_library(archive INTERFACE IMPORTED)
+target_link_libraries(archive INTERFACE ${ARCHIVE_LIBRARY} -Wl,--gc-sections)
+target_include_directories(archive INTERFACE ${ARCHIVE_HEADERS})
+
 # Debian ships llhttp as C sources. The variable LLHTTP_SOURCES can name the folder of a release's.
 if(NOT SDPROXY_PORTABLE AND NOT DEFINED ENV{LLHTTP_SOURCES})
   pkg_check_modules(LLHTTP QUIET IMPORTED_TARGET libllhttp)

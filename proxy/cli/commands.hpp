@@ -65,6 +65,25 @@ struct EnvOptions {
   std::vector<std::string> command;  // To run with the variables, in place of printing them.
 };
 int env(const Config& config, const EnvOptions& options);
+// Puts those settings in our own environment.
+void set_client_variables(const Config& config, const EnvOptions& options);
+// In our place. Returns only if it cannot be run.
+int run_program(std::vector<std::string> command);
+
+struct PinOptions {
+  std::string name;
+  std::string file;
+  std::optional<std::int64_t> seconds;
+  bool cluster = false;
+  bool json = false;
+  bool is_public = false;
+};
+int pin_add(const Config& config, const PinOptions& options, const EnvOptions& command);
+int pin_list(const Config& config, const PinOptions& options);
+int pin_show(const Config& config, const PinOptions& options);
+int pin_remove(const Config& config, const PinOptions& options);
+int pin_export(const Config& config, const PinOptions& options);
+int pin_import(const Config& config, const PinOptions& options);
 
 struct DoctorOptions {
   std::string proxy;

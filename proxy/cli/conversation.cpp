@@ -1,6 +1,7 @@
 #include "proxy/cli/conversation.hpp"
 
 #include <fmt/format.h>
+#include <pwd.h>
 #include <unistd.h>
 
 #include "proxy/http/text.hpp"
@@ -9,13 +10,36 @@ namespace proxy::cli {
 
 Json command(const Config& config, const Json& request, const std::function<void(const Json&)>& on_line) {
   auto socket = control::LineSocket::connect(config);
-  socket.send(request);
-  while (const auto line = socket.receive()) {
-    if (line->contains("error")) throw std::runtime_error(line->at("error").get<std::string>());
-    if (line->contains("done")) return line->at("done");
-    on_line(*line);
+  tell(socket, request);
+  return last_word(socket, on_line);
+}
+
+void tell(control::LineSocket& socket, const Json& message, int attached) {
+  try {
+    socket.send(message, attached);
+  } catch (const std::system_error&) {
+    for (;;) next_line(socket);
   }
-  throw std::runtime_error("the proxy stopped before it had finished");
+}
+
+Json next_line(control::LineSocket& socket) {
+  std::optional<Json> line = socket.receive();
+  if (!line) throw std::runtime_error("the proxy stopped before it had finished");
+  if (line->contains("error")) throw std::runtime_error(line->at("error").get<std::string>());
+  return std::move(*line);
+}
+
+Json last_word(control::LineSocket& socket, const std::function<void(const Json&)>& on_line) {
+  for (;;) {
+    const Json line = next_line(socket);
+    if (line.contains("done")) return line.at("done");
+    on_line(line);
+  }
+}
+
+std::string name_of_user(std::uint32_t user) {
+  const passwd* entry = getpwuid(user);
+  return entry != nullptr ? printable(entry->pw_name) : std::to_string(user);
 }
 
 std::string in_units(std::uint64_t bytes) {

@@ -119,8 +119,20 @@ Settings settings_for(const Config& config, const EnvOptions& options) {
   return settings;
 }
 
-int run_with(const Settings& settings, std::vector<std::string> command) {
-  for (const auto& [name, value] : settings.variables) setenv(name.c_str(), value.c_str(), 1);
+Settings settings_with_warnings(const Config& config, const EnvOptions& options) {
+  Settings settings = settings_for(config, options);
+  for (const std::string& warning : settings.warnings) fmt::print(stderr, "sdproxy: {}\n", warning);
+  return settings;
+}
+
+}  // namespace
+
+void set_client_variables(const Config& config, const EnvOptions& options) {
+  for (const auto& [name, value] : settings_with_warnings(config, options).variables)
+    setenv(name.c_str(), value.c_str(), 1);
+}
+
+int run_program(std::vector<std::string> command) {
   for (const int ignored_by_us : {SIGPIPE, SIGXFSZ}) std::signal(ignored_by_us, SIG_DFL);
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
@@ -132,12 +144,12 @@ int run_with(const Settings& settings, std::vector<std::string> command) {
   return cause == ENOENT ? 127 : 126;
 }
 
-}  // namespace
-
 int env(const Config& config, const EnvOptions& options) {
-  const Settings settings = settings_for(config, options);
-  for (const std::string& warning : settings.warnings) fmt::print(stderr, "sdproxy: {}\n", warning);
-  if (!options.command.empty()) return run_with(settings, options.command);
+  if (!options.command.empty()) {
+    set_client_variables(config, options);
+    return run_program(options.command);
+  }
+  const Settings settings = settings_with_warnings(config, options);
   for (const auto& [name, value] : settings.variables)
     fmt::print("export {}='{}'\n", name, boost::replace_all_copy(value, "'", R"('\'')"));
   for (const std::string& line : settings.advice)

@@ -90,17 +90,69 @@ CLI::App* add_init_command(CLI::App& app, InitOptions& options) {
   return init;
 }
 
+void add_mirror_flags(CLI::App& command, EnvOptions& options) {
+  CLI::Option* never =
+      command.add_flag("--no-mirror", options.no_mirror, "Leave the clients' own URLs as they are");
+  command
+      .add_flag(
+          "--mirror", options.mirror,
+          "Point every client at the mirror, though lock files then name it and tokens reach it unencrypted")
+      ->excludes(never);
+}
+
+CLI::AsNumberWithUnit as_seconds() {
+  const std::map<std::string, std::int64_t> units{
+      {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}, {"w", 604800}};
+  return CLI::AsNumberWithUnit(units,
+                               CLI::AsNumberWithUnit::Options(CLI::AsNumberWithUnit::CASE_INSENSITIVE |
+                                                              CLI::AsNumberWithUnit::UNIT_REQUIRED),
+                               "s|m|h|d|w");
+}
+
+CLI::App* add_pin_command(CLI::App& app, PinOptions& options, EnvOptions& environment) {
+  auto* pin =
+      app.add_subcommand("pin", "Keep all that a command fetches, so that it can run again with no uplink")
+          ->require_subcommand(1);
+  auto* add = pin->add_subcommand("add", "Run the command that follows --, and keep what it fetches");
+  add_mirror_flags(*add, environment);
+  auto* list = pin->add_subcommand("ls", "List the pins");
+  auto* show = pin->add_subcommand("show", "List a pin's URLs, and which members lack what");
+  auto* remove = pin->add_subcommand("rm", "Remove a pin, from every member that has it");
+  auto* pack = pin->add_subcommand("export", "Write a pin as one archive");
+  auto* unpack = pin->add_subcommand("import", "Take in such an archive");
+  for (auto* command : {add, show, remove, pack})
+    command->add_option("name", options.name, "The pin's")->required();
+  for (auto* command : {pack, unpack})
+    command->add_option("file,-o", options.file, "The archive")->required()->type_name("FILE");
+  for (auto* command : {list, show}) command->add_flag("--json", options.json, "Print JSON");
+  for (auto* command : {add, unpack}) {
+    command
+        ->add_option("--for", options.seconds,
+                     command == add ? "How long to keep it, if not 30d"
+                                    : "How long to keep it, if not until its own end")
+        ->transform(as_seconds());
+    command->add_flag("--cluster", options.cluster, "Keep a whole copy on every member");
+  }
+  unpack->add_option("--name", options.name, "In place of its own");
+  unpack->add_flag("--public", options.is_public, "Let anyone read it, even what a credential fetched");
+  return pin;
+}
+
+int run_pin_command(const CLI::App& pin, const Config& config, const PinOptions& options,
+                    const EnvOptions& environment) {
+  if (pin.got_subcommand("add")) return pin_add(config, options, environment);
+  if (pin.got_subcommand("ls")) return pin_list(config, options);
+  if (pin.got_subcommand("show")) return pin_show(config, options);
+  if (pin.got_subcommand("rm")) return pin_remove(config, options);
+  return pin.got_subcommand("export") ? pin_export(config, options) : pin_import(config, options);
+}
+
 CLI::App* add_env_command(CLI::App& app, EnvOptions& options) {
   auto* env =
       app.add_subcommand("env", "Print the settings that point clients at this proxy, for a shell to eval");
   env->footer("With -- PROGRAM [ARGUMENT...] at the end, runs that with them.");
   env->add_option("--proxy", options.proxy, "The proxy as clients reach it")->type_name("URL");
-  CLI::Option* never =
-      env->add_flag("--no-mirror", options.no_mirror, "Leave the clients' own URLs as they are");
-  env->add_flag(
-         "--mirror", options.mirror,
-         "Point every client at the mirror, though lock files then name it and tokens reach it unencrypted")
-      ->excludes(never);
+  add_mirror_flags(*env, options);
   return env;
 }
 
@@ -166,6 +218,9 @@ int parse_and_run(int argc, char** argv) {
   EnvOptions environment;
   const auto* env_command = add_env_command(app, environment);
 
+  PinOptions pin;
+  const auto* pin_command = add_pin_command(app, pin, environment);
+
   DoctorOptions examination;
   auto* doctor_command = app.add_subcommand("doctor", "Say whether this host can do SDP, and how to fix it");
   doctor_command->add_option("proxy", examination.proxy, "Instead, try each transport to a running proxy")
@@ -176,9 +231,10 @@ int parse_and_run(int argc, char** argv) {
   doctor_command->add_option("--root", examination.root, "Read sys/, dev/ and proc/ under this folder")
       ->check(CLI::ExistingDirectory);
 
-  // After `env`, all that follows "--" is a program's, whatever it looks like.
+  // After `env` or `pin add`, all that follows "--" is a program's, whatever it looks like.
   char** const end = argv + argc;
-  char** const own_end = std::find(std::find(argv, end, Bytes("env")), end, Bytes("--"));
+  char** const own_end = std::find(
+      std::find_if(argv, end, [](Bytes word) { return word == "env" || word == "add"; }), end, Bytes("--"));
   environment.command.assign(own_end == end ? end : own_end + 1, end);
   try {
     app.parse(static_cast<int>(own_end - argv), argv);
@@ -199,6 +255,7 @@ int parse_and_run(int argc, char** argv) {
   if (*health_command) return health(*config, admin);
   if (*cache_command) return run_cache_command(*cache_command, *config, cache);
   if (*ca_command) return ca_command->got_subcommand("init") ? ca_init(*config, ca) : ca_renew(*config, ca);
+  if (*pin_command) return run_pin_command(*pin_command, *config, pin, environment);
   if (*env_command) return env(*config, environment);
   return serve(sources, config, start);
 }

@@ -175,7 +175,7 @@ Task<Result<Call>> Peers::ask(Job& job, MemberPtr member, Question question) {
   unsigned missed_news = member->missed_news;
   question.missed_news = missed_news > 0;
   const std::string note = encode(question);
-  ++membership.questions;
+  if (question.kind != Question::Status) ++membership.questions;
   // Longer than the member may wait for its origin.
   const Duration patience =
       config->upstream.connect_timeout + config->upstream.response_timeout + config->cluster.timeout;
@@ -183,12 +183,14 @@ Task<Result<Call>> Peers::ask(Job& job, MemberPtr member, Question question) {
   for (int tries = 1;; ++tries) {
     Rail& rail = next_rail(*member);
     Result<Call> call = co_await ask_by(job, *member, rail, note, deadline);
-    if (!call && call.error().status == 503) co_return std::move(call);
+    if (!call && (call.error().status == 503 || (question.may_be_starting && !member->has_answered)))
+      co_return std::move(call);
     if (!call) {
       if (tries < kRailsTriedMax && on_broken(*member, rail, call.error().cause)) continue;
       if (tries == kRailsTriedMax) mark_down(*member, call.error().cause);
       co_return std::move(call);
     }
+    member->has_answered = true;
     member->missed_news.compare_exchange_strong(missed_news, 0);
     if (member->down.exchange(false)) {
       for (Rail& each : member->rails) each.shunned_until = TimePoint{};

@@ -30,6 +30,8 @@ class Peers {
   Task<std::optional<Reply>> tell(Job& job, MemberPtr member, Question question);
   // News for each other member, several at a time. It goes on even if the job ends.
   Task<Done> tell_all(Job& job, RosterPtr roster, Question question);
+  // Asks a member that is down whether it is back, unless that is being asked.
+  void probe(const MemberPtr& member);
   // It will be told to doubt all that it holds, once it can be reached.
   void note_missed_news(const MemberPtr& member);
   // For a call whose data has all been read.
@@ -44,7 +46,6 @@ class Peers {
   void mark_down(Member& member, Bytes cause);
   Rail& next_rail(Member& member) const;
   Task<Result<Call>> ask_by(Job& job, Member& member, Rail& rail, Bytes note, TimePoint deadline);
-  void probe(const MemberPtr& member);
   Task<Result<upstream::ConnectionPtr>> connect(Job& job, Member& member, Rail& rail, const Config& config);
 
   upstream::Services& services_;

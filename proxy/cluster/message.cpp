@@ -9,8 +9,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Question, kind, text, to_self, k
                                                 validator, coding, version, length, first, end, ahead, role,
                                                 reader, is_of_crowd, may_be_referred, missed_news, to_all,
                                                 roster_digest, home, known_ms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Reply, kind, cause, origin, origin_name, wait_us, sent_bytes,
-                                                received_bytes, roster_digest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Reply, kind, cause, origin, origin_name, covers_outage,
+                                                wait_us, sent_bytes, received_bytes, roster_digest,
+                                                pins_digest, length)
 // NOLINTEND(misc-use-internal-linkage)
 
 namespace {

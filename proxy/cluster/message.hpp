@@ -24,6 +24,8 @@ struct Question {
     Shared,    // Answer this request as you do equal ones.
     Pause,     // The origin wants no request under this quota key for `known_ms`.
     Pay,       // `account` has taken `length` bytes from origins. How long must it wait?
+    PinFile,   // Send this file of the pin `key`; with no key, your list of pins.
+    PinNews,   // The pins of `home` have changed. Learn from it.
   };
 
   unsigned kind = Status;
@@ -52,6 +54,8 @@ struct Question {
   std::uint64_t roster_digest = 0;
   std::string home;  // Of a Discard: it has known who holds its keys for only so long.
   std::uint64_t known_ms = 0;
+
+  bool may_be_starting = false;  // Not sent: a member that has never answered is not yet taken for down.
 };
 
 struct Reply {
@@ -69,11 +73,14 @@ struct Reply {
   std::string cause;
   std::string origin;  // Its address; empty if a parent chose it.
   std::string origin_name;
+  bool covers_outage = false;  // The origin could not be reached, so this is a stale reply.
 
   std::uint64_t wait_us = 0;
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;
   std::uint64_t roster_digest = 0;
+  std::uint64_t pins_digest = 0;
+  std::uint64_t length = 0;  // Of a pin's file.
 };
 
 std::string encode(const Question& question);

@@ -29,7 +29,8 @@ struct Rail {
 struct Member {
   Address address;
   bool is_self = false;
-  std::atomic<bool> down{false};        // Passed over until it answers a probe.
+  std::atomic<bool> down{false};  // Passed over until it answers a probe.
+  std::atomic<bool> has_answered{false};
   std::atomic<TimePoint> next_probe{};  // kNever while one runs.
   std::deque<Rail> rails;               // The first has its `address`.
   std::atomic<std::size_t> calls{0};

@@ -75,6 +75,7 @@ struct Config {
     Milliseconds response_timeout{};
     Milliseconds idle_timeout{};
     Milliseconds parent_retry{};
+    Milliseconds outage_patience{};
     std::size_t idle_connections_max{};
     std::vector<std::unique_ptr<Parent>> parents;
     std::vector<Route> routes;
@@ -105,6 +106,11 @@ struct Config {
       return enabled ? std::max(memory_bytes_max, disk_paths.empty() ? 0 : kLeastWithDisk) : 0;
     }
   } cache;
+
+  struct Pins {
+    std::optional<std::uint64_t> bytes_max;
+    std::optional<std::uint64_t> user_bytes_max;
+  } pins;
 
   struct Https {
     std::string trust_file;  // Empty for none.

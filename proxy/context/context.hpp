@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/cluster/call.hpp"
+#include "proxy/context/outages.hpp"
 #include "proxy/context/succession.hpp"
 #include "proxy/context/uplink.hpp"
 #include "proxy/io/errand.hpp"
@@ -14,6 +15,10 @@
 #include "proxy/upstream/fetch.hpp"
 
 namespace proxy {
+
+namespace pins {
+class Shelf;
+}
 
 // The ways in for a request that we send on over TLS.
 enum class Door : std::uint8_t { Url, Mirror, Intercepted };
@@ -32,6 +37,8 @@ struct Services {
   cluster::Peers& peers;
   const Succession& succession;
   Uplink& uplink;
+  Outages& outages;
+  pins::Shelf& pins;
   const std::vector<Services*>& workers;  // Of the others, only the mailbox may be touched.
   Mailbox mailbox{loop};
   std::uint64_t cache_waiters = 0;
@@ -55,6 +62,8 @@ struct Services {
 struct Trail {
   upstream::Progress fetch;
   log::CacheResult cache = log::CacheResult::Bypass;
+  bool watches_origin = false;  // It has something to fall back on, and so waits only until an outage shows.
+  std::shared_ptr<const std::string> pinned_object;  // Its bytes need not be fetched.
 };
 
 // One request, and the job that runs it. That is a client's exchange, or a fetch that owns itself.

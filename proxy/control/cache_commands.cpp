@@ -3,6 +3,7 @@
 #include <boost/algorithm/hex.hpp>
 
 #include "proxy/control/cluster_commands.hpp"
+#include "proxy/control/on_worker.hpp"
 #include "proxy/control/warm.hpp"
 #include "proxy/sites/key.hpp"
 #include "proxy/store/body_file.hpp"
@@ -38,11 +39,7 @@ std::vector<std::string> prefixes_of_host(const std::string& host) {
 std::vector<std::string> keys_of(const std::string& text, Services& worker) {
   http::Url url;
   parse_url(text, url);
-  // Only the worker's own thread may read its config.
-  const auto promise = std::make_shared<std::promise<std::shared_ptr<const Config>>>();
-  auto config = promise->get_future();
-  worker.loop.post([promise, &worker] { promise->set_value(worker.config); });
-  return sites::keys_of(sites::site_of(config.get()->sites, url.host), url);
+  return sites::keys_of(sites::site_of(config_of(worker)->sites, url.host), url);
 }
 
 // As people write it, and safe for a terminal.

@@ -55,6 +55,34 @@ class Inquirer final : public Errand {
   std::weak_ptr<Inquiry> inquiry_;
 };
 
+using Questions = std::vector<std::pair<cluster::MemberPtr, cluster::Question>>;
+
+// In their order. `describe` is for those that were reached.
+std::vector<Json> ask_each(const Questions& questions, Services& worker, const LineSocket& client,
+                           const std::function<Json(const Heard&)>& describe) {
+  std::list<std::shared_ptr<Inquiry>> running;
+  std::vector<Json> lines;
+  for (std::size_t started = 0; lines.size() < questions.size(); running.pop_front()) {
+    for (; started < questions.size() && running.size() < kCallsAtOnce; ++started) {
+      running.push_back(
+          std::make_shared<Inquiry>(Inquiry{questions[started].first, questions[started].second}));
+      worker.loop.post(
+          [&worker, inquiry = running.back()] { (new Inquirer(worker, inquiry))->begin(worker, *inquiry); });
+    }
+    Inquiry& inquiry = *running.front();
+    while (inquiry.heard.wait_for(Milliseconds(100)) != std::future_status::ready)
+      client.send({{"ended", lines.size()}, {"members", questions.size()}});
+    const Heard heard = inquiry.heard.get();
+    Json line{{"member", inquiry.member->address.text()}, {"self", inquiry.member->is_self}};
+    line.update(heard.problem.empty() ? describe(heard) : Json{{"problem", heard.problem}});
+    client.send(line);
+    lines.push_back(std::move(line));
+  }
+  return lines;
+}
+
+}  // namespace
+
 cluster::RosterPtr roster_of(Services& worker) {
   cluster::RosterPtr roster = worker.peers.membership.roster();
   if (!roster)
@@ -63,31 +91,12 @@ cluster::RosterPtr roster_of(Services& worker) {
   return roster;
 }
 
-// In the roster's order. `describe` is for those that were reached.
-void ask_all(const cluster::Roster& roster, const cluster::Question& question, Services& worker,
-             const LineSocket& client, const std::function<Json(const Heard&)>& describe) {
-  std::list<std::shared_ptr<Inquiry>> running;
-  for (std::size_t started = 0, ended = 0; ended < roster.members.size(); ++ended, running.pop_front()) {
-    for (; started < roster.members.size() && running.size() < kCallsAtOnce; ++started) {
-      running.push_back(std::make_shared<Inquiry>(Inquiry{roster.members[started], question}));
-      worker.loop.post(
-          [&worker, inquiry = running.back()] { (new Inquirer(worker, inquiry))->begin(worker, *inquiry); });
-    }
-    Inquiry& inquiry = *running.front();
-    while (inquiry.heard.wait_for(Milliseconds(100)) != std::future_status::ready)
-      client.send({{"ended", ended}, {"members", roster.members.size()}});
-    const Heard heard = inquiry.heard.get();
-    Json line{{"member", inquiry.member->address.text()}, {"self", inquiry.member->is_self}};
-    line.update(heard.problem.empty() ? describe(heard) : Json{{"problem", heard.problem}});
-    client.send(line);
-  }
-}
-
-}  // namespace
-
 Json list_members(Services& worker, const LineSocket& client) {
   const cluster::RosterPtr roster = roster_of(worker);
-  ask_all(*roster, {}, worker, client, [digest = roster->digest()](const Heard& heard) {
+  Questions questions;
+  for (const cluster::MemberPtr& member : roster->members)
+    questions.emplace_back(member, cluster::Question{});
+  ask_each(questions, worker, client, [digest = roster->digest()](const Heard& heard) {
     return Json{{"transport", sdp::name_of(heard.transport)},
                 {"sent_bytes", heard.reply.sent_bytes},
                 {"received_bytes", heard.reply.received_bytes},
@@ -96,15 +105,26 @@ Json list_members(Services& worker, const LineSocket& client) {
   return Json::object();
 }
 
-Json run_everywhere(const Json& request, Services& worker, const LineSocket& client) {
-  const cluster::RosterPtr roster = roster_of(worker);
-  cluster::Question question{cluster::Question::Command, to_line(request)};
-  question.to_all = request.value("command", "") == "purge";
-  ask_all(*roster, question, worker, client, [](const Heard& heard) {
+std::vector<Json> run_each(const std::vector<MemberCommand>& commands, Services& worker,
+                           const LineSocket& client) {
+  Questions questions;
+  for (const auto& [member, request] : commands)
+    questions.emplace_back(member, cluster::Question{.kind = cluster::Question::Command,
+                                                     .text = to_line(request),
+                                                     .to_all = request.value("command", "") == "purge"});
+  return ask_each(questions, worker, client, [](const Heard& heard) {
     const Json word = Json::parse(heard.reply.cause, nullptr, false);
     if (word.contains("done")) return word.at("done");
-    return Json{{"problem", word.contains("error") ? word.at("error") : "it did not finish the command"}};
+    return Json{{"problem", word.contains("error") ? word.at("error") : "it did not finish the command"},
+                {"reached", true}};
   });
+}
+
+Json run_everywhere(const Json& request, Services& worker, const LineSocket& client) {
+  const cluster::RosterPtr roster = roster_of(worker);
+  std::vector<MemberCommand> commands;
+  for (const cluster::MemberPtr& member : roster->members) commands.push_back({member, request});
+  run_each(commands, worker, client);
   return {{"listed", roster->self.has_value()}};
 }
 

@@ -1,4 +1,4 @@
-// Takes commands from the proxy's own user and from root, each on a thread of its own.
+// Takes commands, each on a thread of its own. All but a few are only for the proxy's own user and root.
 #pragma once
 
 #include <functional>
@@ -10,7 +10,10 @@
 
 namespace proxy {
 struct Services;
+namespace pins {
+class Recording;
 }
+}  // namespace proxy
 
 namespace proxy::control {
 
@@ -24,6 +27,9 @@ struct Hooks {
   std::function<std::optional<nlohmann::ordered_json>(const nlohmann::ordered_json& request,
                                                       const LineSocket& client)>
       on_command;
+  // Gets a connection of a command that is being pinned.
+  std::function<void(sdp::UniqueFd socket, const Address& peer, std::shared_ptr<pins::Recording> recording)>
+      on_recorded_client;
 };
 
 class Service : Pinned {

@@ -57,7 +57,7 @@ sdp::UniqueFd LineSocket::listen(const Config& config) {
   return bound;
 }
 
-LineSocket LineSocket::connect(const Config& config) {
+LineSocket LineSocket::connect(const Config& config, bool for_anyone) {
   sdp::UniqueFd connected = open_named(name_of(config), ::connect);
   if (!connected) {
     fail_socket(
@@ -65,7 +65,7 @@ LineSocket LineSocket::connect(const Config& config) {
                    " here; name its config with --config, or its address with --set server.listen=..."));
   }
   LineSocket socket(std::move(connected));
-  if (geteuid() != 0 && socket.peer_user() != geteuid())
+  if (!for_anyone && geteuid() != 0 && socket.peer_user() != geteuid())
     throw std::runtime_error(
         http::join("the proxy runs as user ", socket.peer_user(), "; run this as that user or as root"));
   return socket;
@@ -121,8 +121,14 @@ sdp::UniqueFd LineSocket::take_attached() {
   return oldest;
 }
 
+bool LineSocket::has_input() const {
+  pollfd wanted{socket_.get(), POLLIN, 0};
+  return !unread_.empty() || poll(&wanted, 1, 0) > 0;
+}
+
 std::optional<Json> LineSocket::receive() {
   constexpr int kDepthMax = 8;
+  constexpr std::size_t kAttachedMax = 64;
   std::size_t end = 0;
   while ((end = unread_.find('\n')) == std::string::npos) {
     if (unread_.size() > kLineBytesMax) throw std::runtime_error("a control message is larger than 4 MiB");
@@ -130,6 +136,7 @@ std::optional<Json> LineSocket::receive() {
     await(socket_.get(), POLLIN, patience_ms_);
     sdp::UniqueFd attached;
     const ssize_t count = sdp::local::receive_packet(socket_.get(), buffer, &attached);
+    if (attached_.size() > kAttachedMax) throw std::runtime_error("too many descriptors came");
     if (attached) attached_.push_back(std::move(attached));
     if (count == 0) return std::nullopt;
     if (count < 0 && errno != EAGAIN) fail_socket("the control socket broke");

@@ -23,7 +23,8 @@ class LineSocket {
   // The name is abstract and comes from the first of server.listen, so nothing is written and no key must be
   // set.
   static sdp::UniqueFd listen(const Config& config);
-  static LineSocket connect(const Config& config);
+  // With `for_anyone`, the proxy may be another user's.
+  static LineSocket connect(const Config& config, bool for_anyone = false);
   // Unset if nothing listens.
   static std::optional<LineSocket> find(const Config& config);
   // From the proxy itself. These neither block nor throw.
@@ -38,6 +39,8 @@ class LineSocket {
   void send(const Json& message, int attached = -1) const;
   // The descriptor of the oldest message that has been received with one.
   sdp::UniqueFd take_attached();
+  // Whether receive() has something to begin with.
+  [[nodiscard]] bool has_input() const;
   // Unset at the end.
   std::optional<Json> receive();
   // From any thread: ends a call that is waiting, and fails those to come.

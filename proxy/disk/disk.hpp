@@ -78,6 +78,10 @@ class Disk : Pinned {
   void on_saved() { has_saved_ = true; }
   // 0: half of the space that is free or ours.
   void set_limit(std::uint64_t limit);
+  // For the pins, which share the limit with what is stored here. The first call tells what they had at the
+  // start.
+  void set_aside(std::uint64_t bytes);
+  [[nodiscard]] std::uint64_t whole_limit() const { return whole_limit_; }
   [[nodiscard]] bool is_open() const { return open_; }
   [[nodiscard]] bool is_winding_up() const { return is_winding_up_; }
   [[nodiscard]] bool may_write() const { return open_ && health.may_write(); }
@@ -105,6 +109,7 @@ class Disk : Pinned {
   void close_index();
   void tend();
   void measure();
+  void remeasure();
   void on_removed(const Summary& object);
   void learn_keys(ObjectId after);
   void remove_orphans(unsigned folder, ObjectId newest);
@@ -117,8 +122,12 @@ class Disk : Pinned {
   std::atomic<bool> open_{false};
   std::atomic<bool> is_winding_up_{false};
   std::atomic<ObjectId> last_id_{0};
-  std::atomic<std::uint64_t> limit_{0};
-  std::atomic<std::uint64_t> room_{0};  // The limit, or less if the file system has no more.
+  std::atomic<std::uint64_t> whole_limit_{0};
+  std::atomic<std::uint64_t> aside_{0};
+  std::atomic<std::uint64_t> aside_at_start_{0};
+  std::once_flag knows_aside_;
+  std::atomic<std::uint64_t> limit_{0};  // Less what is set aside.
+  std::atomic<std::uint64_t> room_{0};   // The limit, or less if the file system has no more.
   std::atomic<std::uint64_t> used_{0};
   std::atomic<std::uint64_t> reserved_{0};
   std::atomic<std::uint64_t> objects_{0};

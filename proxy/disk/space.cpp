@@ -18,7 +18,8 @@ void Disk::measure() {
   const std::uint64_t attainable = totals.bytes + (system.f_bavail * system.f_frsize);
   const std::uint64_t margin = std::min(kMarginBytesMax, system.f_blocks * system.f_frsize / 20);
   if (!default_limit_) default_limit_ = attainable / 2;
-  limit_ = configured_limit_ != 0 ? configured_limit_.load() : *default_limit_;
+  whole_limit_ = configured_limit_ != 0 ? configured_limit_.load() : *default_limit_ + (aside_at_start_ / 2);
+  limit_ = whole_limit_ - std::min<std::uint64_t>(whole_limit_, aside_);
   room_ = std::min<std::uint64_t>(limit_, attainable - std::min(attainable, margin));
   used_ = totals.bytes;
   objects_ = totals.objects;
@@ -52,8 +53,17 @@ std::shared_ptr<void> Disk::reserve(std::uint64_t bytes) {
   return fits ? held : nullptr;
 }
 
+void Disk::set_aside(std::uint64_t bytes) {
+  std::call_once(knows_aside_, [&] { aside_at_start_ = bytes; });
+  if (aside_.exchange(bytes) != bytes) remeasure();
+}
+
 void Disk::set_limit(std::uint64_t limit) {
   configured_limit_ = limit;
+  remeasure();
+}
+
+void Disk::remeasure() {
   on_index([this](Catalog& catalog) {
     measure();
     make_room(catalog, 0);

@@ -103,6 +103,19 @@ Result<MirrorVisit> enter_by_mirror(http::Request& request, const Config& config
   return enter_with_path(request, config, own.authority, own.path);
 }
 
+Result<> ask_in_full(http::Request& request) {
+  const std::string signed_fields =
+      http::lowered(http::join(request.get(Name::Authorization), request.target));
+  const auto is_dropped = [&signed_fields](const http::Field& field) {
+    return http::list_contains("if-none-match, if-modified-since, accept-encoding", field.name) &&
+           signed_fields.find(http::lowered(field.name)) == std::string::npos;
+  };
+  const bool keeps_coding = signed_fields.find("accept-encoding") != std::string::npos;
+  if (!request.is_get() && !request.is_head()) return {};
+  return retarget(request, std::string(request.target), is_dropped,
+                  keeps_coding ? "" : "Accept-Encoding: identity\r\n");
+}
+
 Result<> enter_by_interception(http::Request& request, const Interception& interception) {
   if (request.is_connect())
     return http::bad_request("this connection is intercepted, so it cannot carry a CONNECT");

@@ -29,6 +29,10 @@ bool is_for_the_mirror(const http::Request& request, const Config& config);
 Result<MirrorVisit> enter_by_mirror(http::Request& request, const Config& config);
 Result<> enter_by_interception(http::Request& request, const Interception& interception);
 
+// For a request that is being pinned: nothing that its client holds may keep a body from coming, and that
+// must be plain text, in which secrets can be found.
+Result<> ask_in_full(http::Request& request);
+
 inline sites::MirrorList mirror_list(const Config& config) {
   return {config.sites, config.access.connect_ports};
 }

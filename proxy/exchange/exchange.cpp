@@ -2,6 +2,7 @@
 
 #include "proxy/exchange/authorize.hpp"
 #include "proxy/exchange/intercept.hpp"
+#include "proxy/exchange/pinned.hpp"
 #include "proxy/exchange/read_request.hpp"
 #include "proxy/exchange/send_answer.hpp"
 #include "proxy/exchange/tunnel.hpp"
@@ -16,8 +17,6 @@ namespace {
 constexpr auto kLingerTime = std::chrono::seconds(2);
 // Watching a TCP client for its close costs a system call, which only a long wait is worth.
 constexpr Duration kClientProbePeriod = Milliseconds(500);
-
-Result<> whole_or_cut(bool whole) { return whole ? Result<>{} : Result<>(http::cut_off()); }
 
 // Members begin with TLS, and clients never do.
 bool is_member_calling(Channel& client, const Config& config) {
@@ -81,7 +80,8 @@ Result<> Exchange::admit() {
     return http::denied("this proxy serves only its own user, on its own host (access.own_user_only)");
   const Result<Door> door = come_through_door();
   if (!door) return door.error();
-  Result<> prepared = prepare_request(request_, config_->http, client_.address);
+  Result<> prepared = client_.recording ? doors::ask_in_full(request_) : Result<>{};
+  if (prepared) prepared = prepare_request(request_, config_->http, client_.address);
   if (!prepared) return prepared;
   if (request_.url.secure) ++services_.https_requests.at(static_cast<std::size_t>(*door));
   sites::choose_key(context_.site(), request_);
@@ -126,6 +126,10 @@ Task<Result<>> Exchange::respond() {
   const upstream::Order order{request_,       caller_, trail_.fetch,
                               &request_body_, &reply_, client_.own_connection};
   if (services_.authority && may_intercept(context_)) co_return co_await respond_by_intercepting(order);
+  if ((client_.recording || !services_.pins.is_empty()) && concerns_pins(context_, client_.recording.get())) {
+    Task<Result<>> responding = respond_with_pins(context_, order, cached, client_.recording.get(), reply_);
+    co_return co_await responding;
+  }
   Task<Result<lookup::Answer>> answering =
       cached ? lookup::answer_through_cache(context_, reply_) : lookup::answer_past_cache(context_, order);
   Result<lookup::Answer> answer = co_await answering;
@@ -137,6 +141,7 @@ Task<Result<>> Exchange::respond() {
   if (!answer->fetch->is_tunnel())
     co_return whole_or_cut(co_await send_forwarded(context_, *answer->fetch, reply_));
   tunnel_opened_ = loop().now();
+  if (client_.recording) client_.recording->note_tunnel(request_.url.host, context_.site() != nullptr);
   co_return co_await run_tunnel(context_, *client_.channel, *answer->fetch, reply_);
 }
 
@@ -151,6 +156,7 @@ Task<Result<>> Exchange::respond_by_intercepting(const upstream::Order& order) {
   silent.interim = nullptr;
   const Result<lookup::Answer> answer = co_await lookup::answer_past_cache(context_, silent);
   if (!answer || !answer->fetch->is_tunnel()) co_return http::cut_off();
+  if (client_.recording) client_.recording->note_tunnel(request_.url.host, true);
   co_return co_await run_tunnel(context_, *client_.channel, *answer->fetch, reply_, intercepted->read_ahead);
 }
 
@@ -228,6 +234,7 @@ void Exchange::on_done() {
     if (text->capacity() > kKeptTextBytesMax) std::string().swap(*text);
   }
   caller_.login.reset();
+  client_.recording.reset();
   if (config_ != services_.config) config_.reset();
   on_finished(keep_alive_);
 }

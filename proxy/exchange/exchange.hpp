@@ -6,6 +6,10 @@
 #include "proxy/exchange/reply_writer.hpp"
 #include "proxy/log/activity.hpp"
 
+namespace proxy::pins {
+class Recording;
+}
+
 namespace proxy::exchange {
 
 struct Client {
@@ -15,6 +19,7 @@ struct Client {
   upstream::ConnectionPtr* own_connection = nullptr;  // See upstream::Order.
   const doors::Interception* interception = nullptr;
   bool is_another_users = false;
+  std::shared_ptr<pins::Recording> recording;  // Set if it is a command that is being pinned.
 };
 
 class Exchange : public Job {

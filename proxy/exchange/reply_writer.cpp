@@ -11,6 +11,7 @@ void ReplyWriter::begin(Channel& client, const Config& config) {
   client_ = &client;
   config_ = &config;
   request_body_ = nullptr;
+  onlooker_ = nullptr;
   mirror_.reset();
   content_type_.clear();
   sent_ahead_ = 0;

@@ -9,6 +9,16 @@ namespace proxy::exchange {
 
 using http::ReplyHead;
 
+// Sees a reply as the origin meant it, before the mirror changes its links.
+class Onlooker {
+ public:
+  // It must send the reply on. `text` is the status line and fields.
+  virtual Task<bool> pass_on(Bytes text, ReplyHead head, BodySource& body) = 0;
+
+ protected:
+  ~Onlooker() = default;
+};
+
 class ReplyWriter final : public upstream::InterimSink, Pinned {
  public:
   ReplyWriter(Job& job, const Services& services, const http::Request& request)
@@ -26,9 +36,12 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
     mirror_ = std::make_unique<doors::MirrorVisit>(std::move(visit));
   }
 
+  void show_next_to(Onlooker& onlooker) { onlooker_ = &onlooker; }
+
   // Emptied, for the status line and fields of the next send() or open_tunnel().
   std::string& new_head();
   Task<bool> send(ReplyHead head, BodySource& body) {
+    if (onlooker_ != nullptr) return std::exchange(onlooker_, nullptr)->pass_on(head_, head, body);
     return mirror_ ? send_mirrored(head, body) : send_as_it_is(head, body);
   }
   Task<bool> send_page(int status, std::string body, std::string fields = {});
@@ -65,6 +78,7 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
   const Config* config_ = nullptr;
   BodySource* request_body_ = nullptr;
   std::unique_ptr<doors::MirrorVisit> mirror_;
+  Onlooker* onlooker_ = nullptr;
   std::string head_;
   std::string content_type_;
   std::size_t sent_ahead_ = 0;

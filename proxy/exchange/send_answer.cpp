@@ -14,47 +14,6 @@ namespace {
 
 using http::Name;
 
-void append_cache_status(std::string& out, const Context& context, bool newly_stored) {
-  // In the order of CacheResult.
-  constexpr std::array<Bytes, log::kCacheResultNames.size()> kParameters{"; fwd=bypass",
-                                                                         "; fwd=miss",
-                                                                         "; hit",
-                                                                         "; fwd=miss; collapsed",
-                                                                         "; fwd=stale; fwd-status=304",
-                                                                         "; fwd=stale",
-                                                                         "; hit; detail=stale",
-                                                                         "; fwd=request; detail=granted"};
-  if (!context.config->cache.enabled || context.caller.is_relayed()) return;
-  http::append(out, "Cache-Status: ", context.config->http.via_name,
-               kParameters[static_cast<std::size_t>(context.trail.cache)], newly_stored ? "; stored" : "");
-  if (context.trail.cache != log::CacheResult::Bypass && context.request.is_protected)
-    http::append(out, "; protected-by=\"", sites::protected_by(context.site_rules(), context.request), "\"");
-  out.append("\r\n");
-  using enum log::CacheResult;
-  const log::CacheResult result = context.trail.cache;
-  out.append(result == Bypass || result == Miss || result == Changed ? "X-Cache: MISS\r\n"
-                                                                     : "X-Cache: HIT\r\n");
-}
-
-void append_not_modified(std::string& out, const http::Response& stored) {
-  constexpr http::NameSet kRepeated{Name::CacheControl, Name::ContentLocation, Name::Date, Name::ETag,
-                                    Name::Expires,      Name::LastModified,    Name::Vary, Name::Via};
-  out.append("HTTP/1.1 304 Not Modified\r\n");
-  for (const http::Field& field : stored.fields) {
-    if (kRepeated.has(field.id)) http::append_field(out, field);
-  }
-}
-
-void append_partial(std::string& out, const http::Response& stored, const rfc9111::Slice& slice,
-                    std::uint64_t length) {
-  out.append("HTTP/1.1 206 Partial Content\r\n");
-  for (const http::Field& field : stored.fields) {
-    if (!field.hop_by_hop && !rfc9111::describes_content(field)) http::append_field(out, field);
-  }
-  http::append(out, "Content-Range: bytes ", slice.first, "-", slice.first + slice.count - 1, "/", length,
-               "\r\n");
-}
-
 bool offers_connection_login(const http::Response& response) {
   if (response.status != 401) return false;
   const std::string challenges = response.combined("www-authenticate").value_or("");
@@ -86,6 +45,48 @@ Task<bool> purge(const Context& context, ReplyWriter& reply) {
 
 }  // namespace
 
+void append_cache_status(std::string& out, const Context& context, bool newly_stored) {
+  // In the order of CacheResult.
+  constexpr std::array<Bytes, log::kCacheResultNames.size()> kParameters{"; fwd=bypass",
+                                                                         "; fwd=miss",
+                                                                         "; hit",
+                                                                         "; fwd=miss; collapsed",
+                                                                         "; fwd=stale; fwd-status=304",
+                                                                         "; fwd=stale",
+                                                                         "; hit; detail=stale",
+                                                                         "; fwd=request; detail=granted",
+                                                                         "; hit; detail=pinned"};
+  if (!context.config->cache.enabled || context.caller.is_relayed()) return;
+  http::append(out, "Cache-Status: ", context.config->http.via_name,
+               kParameters[static_cast<std::size_t>(context.trail.cache)], newly_stored ? "; stored" : "");
+  if (context.trail.cache != log::CacheResult::Bypass && context.request.is_protected)
+    http::append(out, "; protected-by=\"", sites::protected_by(context.site_rules(), context.request), "\"");
+  out.append("\r\n");
+  using enum log::CacheResult;
+  const log::CacheResult result = context.trail.cache;
+  out.append(result == Bypass || result == Miss || result == Changed ? "X-Cache: MISS\r\n"
+                                                                     : "X-Cache: HIT\r\n");
+}
+
+void append_not_modified(std::string& out, const http::Response& stored) {
+  constexpr http::NameSet kRepeated{Name::CacheControl, Name::ContentLocation, Name::Date, Name::ETag,
+                                    Name::Expires,      Name::LastModified,    Name::Vary, Name::Via};
+  out.append("HTTP/1.1 304 Not Modified\r\n");
+  for (const http::Field& field : stored.fields) {
+    if (kRepeated.has(field.id)) http::append_field(out, field);
+  }
+}
+
+void append_partial(std::string& out, const http::Response& stored, const rfc9111::Slice& slice,
+                    std::uint64_t length) {
+  out.append("HTTP/1.1 206 Partial Content\r\n");
+  for (const http::Field& field : stored.fields) {
+    if (!field.hop_by_hop && !rfc9111::describes_content(field)) http::append_field(out, field);
+  }
+  http::append(out, "Content-Range: bytes ", slice.first, "-", slice.first + slice.count - 1, "/", length,
+               "\r\n");
+}
+
 bool is_for_us(const http::Request& request) {
   return request.method == "PURGE" || request.max_forwards() == 0;
 }
@@ -101,7 +102,8 @@ Task<bool> send_own_answer(const Context& context, ReplyWriter& reply) {
   return purge(context, reply);
 }
 
-Task<bool> send_stored(const Context& context, lookup::Answer& answer, ReplyWriter& reply) {
+Task<bool> send_stored(const Context& context, lookup::Answer& answer, ReplyWriter& reply,
+                       BodySource* pinned) {
   const http::Request& request = context.request;
   const store::Entry& entry = answer.head();
   store::Body& stored_body = *answer.stored.entry->body;
@@ -134,6 +136,7 @@ Task<bool> send_stored(const Context& context, lookup::Answer& answer, ReplyWrit
   const bool needs_chunks =
       head.has_body && head.status != 206 && request.minor_version >= 1 && !stored_body.trailers().empty();
   if (never_has_body || needs_chunks) head.length.reset();
+  if (pinned != nullptr && head.has_body) co_return co_await reply.send(head, *pinned);
   const std::uint64_t first = head.status == 206 ? slice.first : 0;
   const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : store::kNoEnd;
   // The origin may have granted only this range.

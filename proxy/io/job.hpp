@@ -35,6 +35,19 @@ class Job : public Actor {
     co_return Done{};
   }
 
+  // Runs `task`, which must have only just been started, but ends it where it waits once `gives_up()` holds.
+  // That is asked at each wake-up, and at least once a `period`.
+  template <class T, class Condition>
+  Task<std::optional<T>> unless(Task<T> task, Condition gives_up, Duration period) {
+    while (!task.await_ready()) {
+      const std::coroutine_handle<> within = std::exchange(waiting_, nullptr);
+      if (gives_up()) co_return std::nullopt;
+      co_await wait(std::min(deadline(), next_multiple(loop().now(), period)));
+      within.resume();
+    }
+    co_return task.await_resume();
+  }
+
   [[nodiscard]] bool expired(TimePoint deadline) const { return loop().now() >= deadline; }
 
   sdp::ListHook job_hook;

@@ -18,6 +18,11 @@ void Offload::stop() {
   threads_->join();
 }
 
+void Offload::post(std::function<void()> work) {
+  std::call_once(started_, [this] { threads_ = std::make_unique<boost::asio::thread_pool>(thread_count_); });
+  boost::asio::post(*threads_, std::move(work));
+}
+
 Task<bool> Offload::run(Job& job, TimePoint deadline, std::function<void()> work) {
   constexpr int kLowNiceness = 10;
   struct Step {
@@ -27,8 +32,7 @@ Task<bool> Offload::run(Job& job, TimePoint deadline, std::function<void()> work
   };
   const auto step = std::make_shared<Step>();
   step->work = std::move(work);
-  std::call_once(started_, [this] { threads_ = std::make_unique<boost::asio::thread_pool>(thread_count_); });
-  boost::asio::post(*threads_, [unless_abandoned = std::weak_ptr(step), priority = priority_] {
+  post([unless_abandoned = std::weak_ptr(step), priority = priority_] {
     const auto wanted = unless_abandoned.lock();
     if (!wanted) return;
     if (priority == Priority::Low) setpriority(PRIO_PROCESS, 0, kLowNiceness);  // On Linux, of this thread.

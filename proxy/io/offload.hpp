@@ -1,4 +1,4 @@
-// Threads for arithmetic that would hold up a worker. They start when they are first needed.
+// Threads for work that would hold up a worker. They start when they are first needed.
 #pragma once
 
 #include <functional>
@@ -21,6 +21,7 @@ class Offload : Pinned {
 
   // False if the deadline came first. `work` may then still be running, so it must own all that it touches.
   Task<bool> run(Job& job, TimePoint deadline, std::function<void()> work);
+  void post(std::function<void()> work);
   // Drops the work that waits, and returns when none runs.
   void stop();
 

@@ -34,7 +34,8 @@ Bytes squid_result(const Record& record) {
                                                                "TCP_REFRESH_UNMODIFIED",
                                                                "TCP_REFRESH_MODIFIED",
                                                                "TCP_STALE_HIT",
-                                                               "TCP_REFRESH_UNMODIFIED"};
+                                                               "TCP_REFRESH_UNMODIFIED",
+                                                               "TCP_OFFLINE_HIT"};
   if (record.denied) return "TCP_DENIED";
   if (record.authority.empty()) return "NONE";
   return record.method == "CONNECT" ? "TCP_TUNNEL" : kCodes[static_cast<std::size_t>(record.cache)];

@@ -7,9 +7,19 @@
 
 namespace proxy::log {
 
-enum class CacheResult : std::uint8_t { Bypass, Miss, Hit, Collapsed, Revalidated, Changed, Stale, Granted };
-inline constexpr std::array<Bytes, 8> kCacheResultNames{"bypass",      "miss",    "hit",   "collapsed",
-                                                        "revalidated", "changed", "stale", "granted"};
+enum class CacheResult : std::uint8_t {
+  Bypass,
+  Miss,
+  Hit,
+  Collapsed,
+  Revalidated,
+  Changed,
+  Stale,
+  Granted,
+  FromPin
+};
+inline constexpr std::array<Bytes, 9> kCacheResultNames{
+    "bypass", "miss", "hit", "collapsed", "revalidated", "changed", "stale", "granted", "pinned"};
 
 struct Record {
   Address client;

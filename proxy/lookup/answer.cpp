@@ -1,5 +1,6 @@
 #include "proxy/lookup/answer.hpp"
 
+#include "proxy/http/digest.hpp"
 #include "proxy/lookup/look_up.hpp"
 #include "proxy/lookup/store_reply.hpp"
 #include "sdp/base/invariant.hpp"
@@ -76,6 +77,15 @@ Task<Readiness> prepare(const Context& context, Answer& answer) {
 }
 
 }  // namespace
+
+std::string name_of_object(const store::ObjectKey& key) {
+  const rfc9111::Version& version = key.version;
+  if (version.id.empty()) return "";
+  // Two variants can have one date, but not one tag.
+  const Bytes variant = version.validator.starts_with('"') ? Bytes{} : version.id;
+  return http::to_hex(http::sha256(http::join(key.name, "\n", version.validator, "\n", version.coding, "\n",
+                                              *version.length, "\n", variant)));
+}
 
 rfc9111::Slice slice_to_send(const http::Request& request, const Answer& answer) {
   SDP_INVARIANT(answer.granted || !request.is_protected);

@@ -22,6 +22,9 @@ struct Answer {
   [[nodiscard]] const store::Entry& head() const { return own_head ? *own_head : *stored.entry; }
 };
 
+// The same for equal bytes, on any member. Empty if nothing tells that.
+std::string name_of_object(const store::ObjectKey& key);
+
 // The one place that chooses which stored bytes go out. For a protected request they are those that were
 // granted, whatever its Range and If-Range say.
 rfc9111::Slice slice_to_send(const http::Request& request, const Answer& answer);

@@ -19,6 +19,7 @@ cluster::MemberPtr home_of(const Context& context) {
 // Null if this client may not have it, or it is of no use.
 Task<upstream::FetchPtr> take_home_reply(const Context& context, const upstream::Order& order,
                                          cluster::Call call, std::int64_t requested_ms) {
+  const bool covers_outage = call.reply.covers_outage;
   upstream::Fetch::Relayed relayed{requested_ms, std::nullopt, call.reply.kind == Reply::HeadOnly};
   if (const auto address = Address::parse(call.reply.origin))
     relayed.origin = Destination{*address, call.reply.origin_name};
@@ -30,6 +31,7 @@ Task<upstream::FetchPtr> take_home_reply(const Context& context, const upstream:
   const http::Response& response = (*fetch)->response();
   const bool names_a_version =
       response.status == 200 && response.declared_length > 0 && !rfc9111::strong_validator(response).empty();
+  order.progress.is_cut_off = covers_outage;
   if ((*fetch)->is_head_only() && !names_a_version) co_return nullptr;
   co_return std::move(*fetch);
 }

@@ -1,6 +1,7 @@
 // Answers a request that has no credential, by RFC 9111.
 #include "proxy/lookup/find_or_lead.hpp"
 #include "proxy/lookup/home.hpp"
+#include "proxy/lookup/outage.hpp"
 #include "proxy/lookup/shared_fetch.hpp"
 #include "proxy/sites/key.hpp"
 #include "proxy/upkeep/writes.hpp"
@@ -78,6 +79,15 @@ class PublicRequest {
     }
     context_.trail.cache = log::CacheResult::Miss;
     if (asked_.only_if_cached) co_return not_cached();
+    if (stored.entry && stored.entry->may_cover_error(asked_, context_.job.loop().unix_ms(), false) &&
+        !context_.trail.watches_origin) {
+      stored = {};  // So that its memory is free for a newer one.
+      co_return co_await answer_or_cover_outage();
+    }
+    if (is_cut_off_ && stored.entry) {
+      miss_ = {&asked_, std::move(stored)};
+      co_return cover_failure(context_, miss_, {504, "http_response_timeout", "the origin is silent"});
+    }
     const bool may_be_private = stored.entry && stored.entry->may_be_private(asked_);
     miss_ = {&asked_, std::move(stored), found.ticket, Clock::now()};
     miss_.is_unshared = found.unshared;
@@ -104,12 +114,24 @@ class PublicRequest {
   }
 
  private:
+  Step answer_or_cover_outage() {
+    context_.trail.watches_origin = true;
+    Step asking = unless_silent(context_, answer_publicly(context_, interim_),
+                                context_.config->upstream.outage_patience);
+    std::optional<Result<Answer>> answer = co_await asking;
+    if (answer) co_return std::move(answer);
+    is_cut_off_ = true;
+    const Round first_round;
+    co_return co_await find(first_round);
+  }
+
   const Context& context_;
   upstream::InterimSink& interim_;
   const rfc9111::Directives asked_ = directives_of(context_);
   const TimePoint arrived_ = asked_.is_strict ? Clock::now() : kNever;
   const store::Entry* seen_ = nullptr;
   Miss miss_;
+  bool is_cut_off_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,7 @@ bool is_passing_trouble(int status) {
 
 Answer answer_stale(const Context& context, store::Stored stale) {
   context.trail.cache = log::CacheResult::Stale;
+  context.trail.fetch.is_cut_off = true;
   return {.stored = std::move(stale)};
 }
 
@@ -204,7 +205,10 @@ Fetched keep_reply(const Context& context, const Miss& miss, upstream::FetchPtr 
   rfc9111::Version version{std::string(can_ask_again ? rfc9111::strong_validator(response) : Bytes{}),
                            rfc9111::coding_of(entry->response), part.length};
   std::uint64_t bytes = part.end.value_or(0) - part.first;
-  const bool takes_body = !striped || (part.end && bytes <= kInFlightBytes && !fetch->done());
+  const store::ObjectKey key{std::string(request.key()), version.identify(entry->variant.digest())};
+  const bool is_pinned = context.trail.pinned_object && !miss.asked->reloads &&
+                         *context.trail.pinned_object == name_of_object(key);
+  const bool takes_body = (!striped && !is_pinned) || (part.end && bytes <= kInFlightBytes && !fetch->done());
   // In memory, a copy that cannot be whole would only push out this member's own stripes.
   if (striped) bytes = part.length.value_or(0);
   if (striped && !cache.disks().empty()) bytes = rfc9111::select_range(request, entry->response, bytes).count;
@@ -212,16 +216,15 @@ Fetched keep_reply(const Context& context, const Miss& miss, upstream::FetchPtr 
   const bool may_keep = !fetch->is_head_only() || rfc9111::is_storable(request, *miss.asked, response);
   entry->origin = fetch->origin();
   miss.stamp(*entry);
-  Opened opened =
-      cache.open_or_create({.key = {std::string(request.key()), version.identify(entry->variant.digest())},
-                            .ticket = may_keep ? miss.ticket : store::Ticket::Void,
-                            .bytes = bytes,
-                            .object_bytes_max = context.config->cache.object_bytes_max,
-                            .request = &request,
-                            .head = entry,
-                            .arriving = takes_body ? std::optional(part) : std::nullopt,
-                            .furthest = furthest_source(context),
-                            .is_striped = striped});
+  Opened opened = cache.open_or_create({.key = key,
+                                        .ticket = may_keep ? miss.ticket : store::Ticket::Void,
+                                        .bytes = bytes,
+                                        .object_bytes_max = context.config->cache.object_bytes_max,
+                                        .request = &request,
+                                        .head = entry,
+                                        .arriving = takes_body ? std::optional(part) : std::nullopt,
+                                        .furthest = furthest_source(context),
+                                        .is_striped = striped});
   const Outcome::Kind outcome = opened.fate == Opened::Kept                 ? Outcome::Stored
                                 : opened.fate == Opened::NotNow && may_keep ? Outcome::FailedForNow
                                                                             : Outcome::NotShareable;

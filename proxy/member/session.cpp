@@ -6,12 +6,14 @@
 #include "proxy/io/tcp_channel.hpp"
 #include "proxy/lookup/answer.hpp"
 #include "proxy/lookup/look_up.hpp"
+#include "proxy/member/pin_files.hpp"
 #include "proxy/member/stripes.hpp"
 #include "proxy/permission/permission.hpp"
 #include "proxy/rfc9111/conditional.hpp"
 #include "proxy/sites/key.hpp"
 #include "proxy/upkeep/digest_check.hpp"
 #include "proxy/upkeep/discard.hpp"
+#include "proxy/upkeep/pin_sync.hpp"
 #include "proxy/upkeep/uplink_share.hpp"
 #include "proxy/upkeep/writes.hpp"
 
@@ -71,10 +73,19 @@ class MemberSession final : upstream::InterimSink {
       say({Reply::Follows});
     } else if (question.kind == Question::Status) {
       const cluster::RosterPtr roster = membership_.roster();
+      if (const cluster::MemberPtr caller = caller_of(question); caller && caller->down)
+        services_.peers.probe(caller);
       say({.kind = Reply::Follows,
            .sent_bytes = membership_.sent_bytes,
            .received_bytes = membership_.received_bytes,
-           .roster_digest = roster ? roster->digest() : 0});
+           .roster_digest = roster ? roster->digest() : 0,
+           .pins_digest = upkeep::digest_of_pins(services_.pins)});
+    } else if (question.kind == Question::PinFile) {
+      co_return co_await send_pin_file(context_, question, channel_);
+    } else if (question.kind == Question::PinNews) {
+      if (const cluster::MemberPtr caller = caller_of(question))
+        co_await upkeep::learn_pins(job_, services_, caller);
+      say({Reply::Follows});
     } else if (question.kind == Question::Forget) {
       co_await upkeep::tell_holders(job_, services_, question);
       say({Reply::Follows});
@@ -109,6 +120,12 @@ class MemberSession final : upstream::InterimSink {
       co_return co_await send_stripe(context_, question, channel_);
     }
     co_return true;
+  }
+
+  [[nodiscard]] cluster::MemberPtr caller_of(const Question& question) const {
+    const cluster::RosterPtr roster = membership_.roster();
+    const auto address = Address::parse(question.home);
+    return roster && address ? roster->find(*address) : nullptr;
   }
 
   void say(const Reply& reply) { channel_.send_note(cluster::encode(reply)); }
@@ -171,7 +188,8 @@ class MemberSession final : upstream::InterimSink {
     const bool head_only = is_left_to_stripes(*answer);
     say({.kind = head_only ? Reply::HeadOnly : Reply::Follows,
          .origin = origin ? origin->address.text() : "",
-         .origin_name = origin ? origin->full_name : ""});
+         .origin_name = origin ? origin->full_name : "",
+         .covers_outage = trail_.fetch.is_cut_off});
     if (head_only) {
       channel_.send({http::join(entry->head(), answer->own_fields, "Age: ", entry->age(job_.loop().unix_ms()),
                                 "\r\nContent-Length: ", entry->body->length().value_or(0), "\r\n\r\n")});

@@ -185,10 +185,14 @@ StoredHead::Use StoredHead::use_for(const Directives& asked, std::int64_t now_ms
 }
 
 bool StoredHead::may_cover_error(const Directives& asked, std::int64_t now_ms, bool answered) const {
-  if (!may_be_stale() || asked.no_cache || may_be_private(asked)) return false;
+  if (asked.no_cache || may_be_private(asked)) return false;
+  const Seconds overdue = age(now_ms) - lifetime(asked);
+  if (overdue < 0 && !answered)
+    return true;  // Only the request's max-age, which is a wish, sent it to the origin.
+  if (!may_be_stale()) return false;
   const auto window = asked.stale_if_error ? asked.stale_if_error : directives_.stale_if_error;
   // Cut off from the origin, a cache may serve stale unless told not to (RFC 9111, section 4.2.4).
-  return window ? age(now_ms) - lifetime(asked) <= *window : !answered && !asked.max_age;
+  return window ? overdue <= *window : !answered && asked.max_age.value_or(0) == 0;
 }
 
 void StoredHead::append_withheld(std::string& out, const http::Request& request,

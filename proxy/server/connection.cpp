@@ -25,6 +25,7 @@ Connection::Connection(Worker& worker, std::unique_ptr<Channel> channel, const A
 
 Connection::~Connection() {
   trace(channel_->error() == 0 ? "closed" : std::strerror(channel_->error()));
+  if (is_recorded) worker_.recordings.erase(this);
   worker_.shared.admission.leave(peer, by_client_);
 }
 

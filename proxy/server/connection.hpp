@@ -34,6 +34,7 @@ class Connection final : public Actor {
   sdp::ListHook worker_hook;
   Transport transport;
   bool is_another_users = false;  // Known only under access.own_user_only.
+  bool is_recorded = false;       // Its worker knows by which pin.
 
  private:
   ~Connection() override;

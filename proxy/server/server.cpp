@@ -47,6 +47,7 @@ Server::Server(ConfigSources sources, std::shared_ptr<const Config> config, Star
   predecessor_->ask(TakeoverStep::ReleaseDisk);
   shared_.cache.disks().open(shared_.cache, config->cache.disk_paths, config->cache.disk_bytes_max,
                              log::warning);
+  open_pins();
   if (predecessor_->process() != 0) sdp::verbs::refresh_devices();  // Slow the first time.
   predecessor_->ask(TakeoverStep::ReleaseVerbs);
   listeners_ = std::make_unique<Listeners>(listening_loop_, *config, workers_, predecessor_->inheritance);
@@ -68,6 +69,7 @@ Server::~Server() {
   shared_.passwords.stop();
   shared_.handshaker.stop();
   shared_.hasher.stop();
+  shared_.pins.threads.stop();
   // All before any is destroyed, because ending a fetch signals the workers that wait for it.
   for (const auto& worker : workers_) worker->close_all();
   for (const auto& tier : shared_.cache.disks()) tier->disk.stop();
@@ -90,6 +92,7 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   for (const std::string& warning : tls_files_.warnings) log::warning(warning);
   for (const std::string& flaw : config->flaws) log::warning(flaw);
   shared_.budget.set_limit(config->sdp.memory_bytes_max);
+  shared_.pins.configure(*config);
   shared_.cache.set_limit(config->cache.memory_limit());
   shared_.cache.disks().set_limit(config->cache.disk_bytes_max);
   // Held until the workers have let go, so that none of them has to free its lists.
@@ -97,9 +100,18 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   on_each_worker([this](Worker& worker) { worker.reconfigure(config_, tls_files_); });
 }
 
+void Server::open_pins() {
+  if (shared_.cache.disks().empty()) return;
+  disk::Disk& disk = (*shared_.cache.disks().begin())->disk;
+  shared_.pins.open(
+      disk.directory.path() / "pins",
+      {[&disk] { return disk.whole_limit(); }, [&disk](std::uint64_t bytes) { disk.set_aside(bytes); }});
+}
+
 void Server::discover_members() {
   on_each_worker([this](Worker& worker) {
     if (&worker == workers_.front().get()) cluster::discover(worker.upstream, shared_.membership);
+    if (&worker == workers_.back().get()) worker.rounds.start();
   });
 }
 
@@ -157,9 +169,18 @@ void Server::start_control() {
                                                  : hand_over(*this, *successor);
     });
   };
+  const auto on_recorded_client = [this](sdp::UniqueFd socket, const Address& peer,
+                                         std::shared_ptr<pins::Recording> recording) {
+    Worker& worker = *workers_[peer.port / 2 % workers_.size()];
+    worker.loop().post([&worker, held = std::make_shared<sdp::UniqueFd>(std::move(socket)), peer,
+                        recording = std::weak_ptr(recording)] {
+      if (const auto running = recording.lock()) worker.accept(std::move(*held), peer, running);
+    });
+  };
   try {
-    control_ = control::start(*config_, workers_.back()->services,
-                              {on_successor, std::bind_front(&Server::run_command, this)});
+    control_ =
+        control::start(*config_, workers_.back()->services,
+                       {on_successor, std::bind_front(&Server::run_command, this), on_recorded_client});
   } catch (const std::runtime_error& error) {
     log::warning(http::join("`sdproxy cache` and --takeover will not reach this proxy: ", error.what()));
   }

@@ -37,6 +37,7 @@ class Server final : public admin::Subject, Incumbent, Pinned {
  private:
   void keep_resident_memory_near_use();
   void apply(const std::shared_ptr<const Config>& config);
+  void open_pins();
   void discover_members();
   void on_signal(int number);
   void reload();

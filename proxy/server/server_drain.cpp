@@ -47,6 +47,7 @@ Bequest Server::bequest() {
 
 void Server::release_disk() {
   shared_.succession.has_begun = true;
+  shared_.pins.set_released(true);
   for (const auto& tier : shared_.cache.disks()) tier->disk.release();
 }
 
@@ -56,6 +57,7 @@ void Server::release_verbs() {
 
 void Server::reclaim() {
   shared_.succession.has_begun = false;
+  shared_.pins.set_released(false);
   for (const auto& tier : shared_.cache.disks()) tier->disk.reclaim();
   if (listeners_) run_on(listening_loop_, [this] { listeners_->resume_verbs(); });
 }

@@ -2,10 +2,12 @@
 
 #include "proxy/access/passwords.hpp"
 #include "proxy/cluster/roster.hpp"
+#include "proxy/context/outages.hpp"
 #include "proxy/context/succession.hpp"
 #include "proxy/context/uplink.hpp"
 #include "proxy/log/access_log.hpp"
 #include "proxy/permission/grants.hpp"
+#include "proxy/pins/shelf.hpp"
 #include "proxy/server/admission.hpp"
 #include "proxy/store/hasher.hpp"
 #include "proxy/store/store.hpp"
@@ -29,6 +31,8 @@ struct Shared {
   cluster::Membership membership;
   Succession succession;
   Uplink uplink;
+  Outages outages;
+  pins::Shelf pins;
   upstream::Accounts accounts;
   std::vector<Services*> workers;
   access::PasswordChecker passwords;

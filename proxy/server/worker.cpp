@@ -34,8 +34,9 @@ Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, cons
       logins(loop_, common.passwords),
       upstream(loop_, jobs, config_, common.out_of_descriptors, common.handshaker),
       peers(upstream, common.membership),
-      services{loop_,  jobs,     config_, common.cache,      common.hasher, common.grants,
-               logins, upstream, peers,   common.succession, common.uplink, common.workers},
+      services{loop_,         jobs,           config_,     common.cache,  common.hasher,
+               common.grants, logins,         upstream,    peers,         common.succession,
+               common.uplink, common.outages, common.pins, common.workers},
       last_id_(index) {
   upstream.accounts = &common.accounts;
   upstream.pay = std::bind_front(upkeep::pay_for_uplink, std::ref(services));
@@ -92,13 +93,16 @@ std::optional<Refusal> Worker::admit(Transport transport, const Address& peer) {
   return refusal;
 }
 
-void Worker::accept(sdp::UniqueFd socket, const Address& peer) {
+void Worker::accept(sdp::UniqueFd socket, const Address& peer,
+                    const std::shared_ptr<pins::Recording>& recording) {
   const bool is_anothers =
       config_->access.own_user_only && sdp::user_of_tcp_peer(socket.get(), peer) != geteuid();
   auto channel = std::make_unique<TcpChannel>(loop_, std::move(socket));
   if (admit(Transport::Tcp, peer)) return channel->abort();
   auto* connection = new Connection(*this, std::move(channel), peer, Transport::Tcp, counts_by_client());
   connection->is_another_users = is_anothers;
+  connection->is_recorded = recording != nullptr;
+  if (recording) recordings[connection] = recording;
 }
 
 void Worker::accept(sdp::StreamPtr stream) {

@@ -8,8 +8,13 @@
 #include "proxy/server/shared.hpp"
 #include "proxy/server/tcp_listener.hpp"
 #include "proxy/server/tls_files.hpp"
+#include "proxy/upkeep/rounds.hpp"
 
 namespace proxy {
+
+namespace pins {
+class Recording;
+}
 
 // The settings for an engine of the proxy's, with our log behind them.
 sdp::Settings engine_settings(const Config& config);
@@ -31,7 +36,8 @@ class Worker final : public sdp::Acceptor, Pinned {
   void reconfigure(const std::shared_ptr<const Config>& config, const TlsFiles& tls_files);
 
   void listen(sdp::UniqueFd socket);
-  void accept(sdp::UniqueFd socket, const Address& peer);
+  void accept(sdp::UniqueFd socket, const Address& peer,
+              const std::shared_ptr<pins::Recording>& recording = nullptr);
   void accept(sdp::StreamPtr stream) override;
   void count_refusal(Transport transport, Refusal reason);
   // With a successor, nobody is refused: clients are given time to move over.
@@ -53,6 +59,8 @@ class Worker final : public sdp::Acceptor, Pinned {
   upstream::Services upstream;
   cluster::Peers peers;
   Services services;
+  upkeep::Rounds rounds{services};  // Only one worker's are started.
+  std::map<const Connection*, std::weak_ptr<pins::Recording>> recordings;
   sdp::List<Connection, &Connection::worker_hook> connections;
   // During a census, those that it has yet to come to. No reload or drain can begin meanwhile.
   decltype(connections) unvisited;

@@ -11,7 +11,8 @@ void WorkerExchange::serve(Connection& connection) {
   connection_ = &connection;
   sent_counted_ = received_counted_ = 0;
   Exchange::serve({&connection.channel(), connection.peer, connection.transport, &connection.own_upstream,
-                   connection.interception.get(), connection.is_another_users});
+                   connection.interception.get(), connection.is_another_users,
+                   connection.is_recorded ? worker_.recordings[&connection].lock() : nullptr});
 }
 
 Task<Done> WorkerExchange::serve_member(const Context& call, Channel& channel) {

@@ -23,6 +23,7 @@ struct Progress {
   std::optional<Address> upstream;
   bool via_parent = false;
   bool uploading = false;
+  bool is_cut_off = false;  // The origin failed us or a member, and a stale reply took its place.
 };
 
 // What to fetch. A fetch that is for no client has none of the pointers.

@@ -13,6 +13,7 @@ from support.doors import get
 from support.env import BUILD, PATIENCE, ROOT, free_port, run
 from support.files import fetch
 from support.hub import Hub
+from support.outage import gate_before, pins_of
 from support.packages import PAYLOAD, send_from, wheel_index, write_image
 from support.web import Meter, pki, reach_config
 
@@ -42,14 +43,7 @@ class Recipe:
 def recipe(tmp):
     opened = []
     yield lambda title: opened.append(Recipe(title, tmp)) or opened[-1]
-    assert not opened[0].blocks, "a block of the recipe was not run"
-
-
-def start_members(start_proxy, steps, tmp, changes):
-    ports = [free_port(sdp=True) for _ in range(2)]
-    (tmp / "secret").write_text(os.urandom(32).hex())
-    config = steps.config({f"10.0.0.{number}:3128": f"127.0.0.1:{port}" for number, port in enumerate(ports, 1)} | {'"secret"': f'"{tmp}/secret"'} | changes)
-    return [start_proxy(config.replace("/var/cache/sdproxy", f"{tmp}/cache{port}"), port=port) for port in ports]
+    assert not any(one.blocks for one in opened), "a block of the recipe was not run"
 
 
 @pytest.mark.parametrize("door", ["mirror", "intercepted"])
@@ -114,13 +108,28 @@ def test_packages(recipe, start_proxy, web, tmp):
     assert any(row["url"].endswith(".whl") for row in proxy.listed())
 
 
-def test_warming_the_cache(recipe, start_proxy, files, tmp):
-    steps = recipe("Warming the cache before a job")
-    members = start_members(start_proxy, steps, tmp, {})
-    files.add("data", 6 << 20)
-    (tmp / "urls.txt").write_text(files.url("data") + "\n")
-    assert files.url("data") in steps.run({}, SDPROXY_SERVER_LISTEN=members[0].endpoint).stdout
-    assert [fetch(member, files, "data")["X-Cache"] for member in members] == ["HIT", "HIT"]
+def test_warm_and_pin_and_no_uplink(recipe, start_cluster, web, files, tmp):
+    def place_of(member):
+        env = {"SDPROXY_SERVER_LISTEN": member.endpoint, "HF_TOKEN": "hf_ann", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+        return {"/var/lib/sdproxy/sdproxy.toml": member.file}, env
+
+    with gate_before(web) as gate:
+        steps, hub, hf = recipe("Warm and pin"), Hub(web, os.urandom(6 << 20)), {"hf download": f"{tool('hf')} download"}
+        members, island = start_cluster(2, reach_config() + hub.site), start_cluster(1, reach_config() + hub.site)[0]
+        changes, env = place_of(members[0])
+        steps.run(changes | hf, **env)
+        assert pins_of(members[1])["model"]["whole"]
+        files.add("data", 6 << 20)
+        (tmp / "urls.txt").write_text(files.url("data") + "\n")
+        steps.run(changes, **env)
+        assert [fetch(member, files, "data")["X-Cache"] for member in members] == ["HIT", "HIT"]
+
+        gate.become("refusing")
+        steps = recipe("No uplink")
+        steps.run(changes, **env)
+        changes, env = place_of(island)
+        steps.run(changes | hf, **env)
+        assert (tmp / "model/model.bin").read_bytes() == hub.data
 
 
 def test_ssh(recipe, start_proxy, start_server, tmp):

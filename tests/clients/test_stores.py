@@ -1,22 +1,17 @@
 """skopeo on a real registry, and S3 on a real MinIO."""
 
-import base64
 import json
 import os
-import secrets
 import shutil
-import time
 
 import botocore.config
 import botocore.session
-import jwt
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
 from support.conda import tool
 from support.doors import get, mirrored
 from support.env import eventually, free_port, run
 from support.packages import PAYLOAD, write_image
+from support.registry import config_with_tokens, issue_token
 from support.web import Meter, pki
 
 BOTOCORE = """import sys, botocore.config, botocore.session
@@ -24,21 +19,9 @@ client = botocore.session.get_session().create_client("s3", "us-east-1", endpoin
 open("by-botocore", "wb").write(client.get_object(Bucket="data", Key="a b/c")["Body"].read())"""
 
 
-def issue_token(request):
-    user = base64.b64decode((request["Authorization"] or "Basic ")[6:]).decode().partition(":")[0]
-    chain = [base64.b64encode(x509.load_pem_x509_certificate(pki().certificate.read_bytes()).public_bytes(Encoding.DER)).decode()]
-    access = [{"type": "repository", "name": "team/image", "actions": ["pull", "push"] if user in ("ann", "bob") else []}]
-    claims = {"iss": "tests", "sub": user, "aud": "registry", "exp": int(time.time()) + 300, "nbf": 0, "jti": secrets.token_hex(), "access": access}
-    return 200, {}, json.dumps({"token": jwt.encode(claims, pki().key.read_bytes(), "ES256", {"x5c": chain})}).encode()
-
-
 def test_skopeo_on_a_registry_with_tokens(start_with_sites, start_server, web, run_as, tmp, door):
     web.answer, port, digest = issue_token, free_port(), write_image(tmp / "image")
-    (tmp / "registry.yml").write_text(json.dumps({
-        "version": 0.1, "storage": {"filesystem": {"rootdirectory": str(tmp / "registry")}},
-        "http": {"addr": f"127.0.0.1:{port}", "tls": {"certificate": str(pki().certificate), "key": str(pki().key)}},
-        "auth": {"token": {"realm": web.url("/token", "other.test"), "service": "registry", "issuer": "tests", "rootcertbundle": str(pki().root)}}}))
-    start_server(port, "docker-registry", "serve", tmp / "registry.yml")
+    start_server(port, "docker-registry", "serve", config_with_tokens(tmp, port, web.url("/token", "other.test")))
     proxy = start_with_sites("[[sites]]\nprofile = 'oci'\nhosts = ['files.test', 'other.test']")
     with Meter(port) as registry:
         name = f"files.test:{registry.port}"
