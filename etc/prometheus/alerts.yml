@@ -48,9 +48,17 @@ groups:
         expr: sdproxy_ca_expiry_timestamp_seconds - time() < 30 * 86400
         annotations: {summary: Interception stops within 30 days. Run sdproxy ca renew and reload.}
       - alert: SdproxyMemberDown
-        expr: sdproxy_cluster_members{state="down"} > 0 and on (instance) increase(sdproxy_cluster_failures_total[5m]) > 0
+        expr: count by (job, member) (sdproxy_cluster_member_down)
         for: 10m
-        annotations: {summary: Calls to a member of the cluster keep failing. Run sdproxy cluster to see which and why.}
+        annotations: {summary: This member does not answer the others. Run sdproxy cluster to see why.}
+      - alert: SdproxyOriginFailing
+        expr: sum by (job, host, cause) (rate(sdproxy_origin_errors_total[5m])) > 0.1
+        for: 10m
+        annotations: {summary: This origin keeps refusing or failing requests. Pin the jobs that need it.}
+      - alert: SdproxyPinLacking
+        expr: sdproxy_pins{state="lacking"} > 0
+        for: 10m
+        annotations: {summary: A pin is not whole on this member. Run sdproxy pin ls and pin show.}
       - alert: SdproxyNotListed
         expr: sdproxy_cluster_listed == 0
         for: 10m

@@ -37,7 +37,8 @@ Result<> Caller::keep_permitted(std::vector<Address>& addresses, Bytes full_name
 }
 
 http::Failure Caller::denial(const Verdict& verdict) const {
-  if (verdict.kind == Verdict::Deny) return http::denied(http::join("access is denied by ", verdict.rule));
+  if (verdict.kind == Verdict::Deny)
+    return {403, "http_request_denied", http::join("access is denied by ", verdict.rule), verdict.rule};
   return http::denied(
       login ? "the user name or password is wrong" : "this proxy needs a user name and password", 407);
 }

@@ -19,7 +19,9 @@ struct Caller {
   // Set if the client came in at a member of the cluster, which has passed its request on.
   enum class Relay : std::uint8_t { None, FromThisHost, FromAnotherHost };
   Relay relay = Relay::None;
-  std::string account;  // Then: whose share of the uplink it uses.
+  std::string account;                     // Then: whose share of the uplink it uses,
+  std::string usage_name;                  // and who it is in `sdproxy usage`.
+  std::optional<std::uint32_t> unix_user;  // If it is on this host.
 
   // These two are set only under access.squid_dns_rules.
   std::string reverse_name;

@@ -18,6 +18,8 @@ class Subject {
   [[nodiscard]] virtual bool ready() const = 0;
   virtual std::string metrics_text() = 0;
   virtual std::vector<ConnectionRow> connections(std::size_t limit, Order order) = 0;
+  // What the status page needs that is no number.
+  virtual nlohmann::ordered_json status() = 0;
   // Whether the port may tell users and URLs.
   [[nodiscard]] virtual bool shows_requests() const { return false; }
 

@@ -64,6 +64,8 @@ nlohmann::ordered_json to_json(const ConnectionRow& row, bool with_user_and_url)
                                      {"age_seconds", activity.elapsed / std::chrono::seconds(1)},
                                      {"bytes_sent", activity.bytes_sent},
                                      {"bytes_per_second", rate_of(activity)}};
+  if (!activity.host.empty()) request["host"] = activity.host;
+  if (activity.length) request["length"] = *activity.length;
   if (activity.cache) request["cache"] = log::kCacheResultNames.at(static_cast<std::size_t>(*activity.cache));
   if (with_user_and_url) request.update({{"user", activity.user}, {"url", activity.url}});
   return json;

@@ -59,6 +59,9 @@ Reply route(http::Request& request, Subject& server) {
   if (path == "/metrics") return {200, server.metrics_text(), "text/plain; version=0.0.4; charset=utf-8"};
   if (path == "/connections") return list_connections(query, server);
   if (path == "/host") return describe_host();
+  if (path == "/status")
+    return {200, server.status().dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n",
+            "application/json"};
   if (path == "/healthz") return {200, "ok\n"};
   if (path == "/readyz") return server.ready() ? Reply{200, "ready\n"} : Reply{503, "draining\n"};
   if (path == "/") return {200, std::string(kStatusPage), "text/html; charset=utf-8"};

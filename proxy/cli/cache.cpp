@@ -96,9 +96,29 @@ int cache_purge(const Config& config, const CacheOptions& options) {
   };
   if (options.urls.empty() && !options.prefix && !options.host)
     throw ConfigError("name a URL, --prefix or --host to purge");
-  for (const std::string& url : options.urls) purge("url", url);
-  if (options.prefix) purge("prefix", *options.prefix);
-  if (options.host) purge("host", *options.host);
+  Json unmatched = Json::object();
+  for (const std::string& url : options.urls) {
+    const std::uint64_t before = count;
+    // The origin is asked where it leads only if nothing here tells.
+    for (const bool may_ask : {false, true}) {
+      if (count > before) break;
+      const Json followed = command(
+          config, {{"command", "follow"}, {"url", url}, {"headers", options.headers}, {"may_ask", may_ask}},
+          [](const Json&) {});
+      for (const Json& one : followed.at("urls")) purge("url", one);
+      if (may_ask && count == before) unmatched[url] = followed.at("stopped_by");
+    }
+  }
+  for (const auto& [kind, what] : {std::pair("prefix", options.prefix), std::pair("host", options.host)}) {
+    const std::uint64_t before = count;
+    if (what) purge(kind, *what);
+    if (what && count == before) unmatched[*what] = "";
+  }
+  for (const auto& [what, cause] : unmatched.items()) {
+    const std::string stopped_by = printable(cause.get<std::string>());
+    fmt::print(stderr, "sdproxy: nothing matched {}{}{}\n", printable(what),
+               stopped_by.empty() ? "" : "; it could not be followed: ", stopped_by);
+  }
   if (options.json) {
     Json result{{"purged", count}};
     if (is_everywhere) result["unreached"] = unreached;

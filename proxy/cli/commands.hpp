@@ -41,6 +41,14 @@ int cache_verify(const Config& config, const CacheOptions& options);
 
 int cluster_members(const Config& config, bool json);
 
+struct UsageOptions {
+  std::int64_t seconds = std::int64_t{7} * 24 * 3600;
+  std::string by = "user";
+  bool cluster = false;
+  bool json = false;
+};
+int show_usage(const Config& config, const UsageOptions& options);
+
 struct InitOptions {
   std::string folder;
   std::vector<std::string> profiles;

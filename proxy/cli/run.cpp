@@ -35,15 +35,16 @@ CLI::App* add_cache_command(CLI::App& app, CacheOptions& options) {
       ->capture_default_str()
       ->check(CLI::NonNegativeNumber);
   auto* purge = cache->add_subcommand("purge", "Remove objects from memory and disk");
-  purge->add_option("url", options.urls, "Exact URLs");
+  purge->add_option("url", options.urls, "URLs as clients gave them: also a mirror's, or ones that redirect");
   purge->add_option("--prefix", options.prefix, "All URLs that start so")->type_name("URL");
   purge->add_option("--host", options.host, "All URLs of this host")->type_name("HOST[:PORT]");
   auto* fetch = cache->add_subcommand("fetch", "Bring URLs into the cache");
   fetch->add_option("url", options.urls, "The URLs");
   fetch->add_option("--from", options.from, "A file with a URL on each line; - for standard input")
       ->type_name("FILE");
-  fetch->add_option("-H,--header", options.headers, "Send this too, as in 'Accept: */*'")
-      ->allow_extra_args(false);
+  for (auto* command : {purge, fetch})
+    command->add_option("-H,--header", options.headers, "Send this too, as in 'Accept: */*'")
+        ->allow_extra_args(false);
   auto* verify = cache->add_subcommand("verify", "Check every byte on the disk, and drop what is damaged");
   for (auto* command : {list, purge, fetch, verify}) command->add_flag("--json", options.json, "Print JSON");
   for (auto* command : {purge, fetch})
@@ -147,6 +148,20 @@ int run_pin_command(const CLI::App& pin, const Config& config, const PinOptions&
   return pin.got_subcommand("export") ? pin_export(config, options) : pin_import(config, options);
 }
 
+CLI::App* add_usage_command(CLI::App& app, UsageOptions& options) {
+  auto* usage = app.add_subcommand("usage", "Say who downloaded how much, and what the origins sent");
+  usage
+      ->add_option("--since", options.seconds,
+                   "How far back, if not 7d; in whole days of UTC, today included")
+      ->transform(as_seconds());
+  usage->add_option("--by", options.by, "The rows")
+      ->capture_default_str()
+      ->transform(CLI::IsMember({"user", "site"}, CLI::ignore_case));
+  usage->add_flag("--cluster", options.cluster, "Add up all the members");
+  usage->add_flag("--json", options.json, "Print JSON");
+  return usage;
+}
+
 CLI::App* add_env_command(CLI::App& app, EnvOptions& options) {
   auto* env =
       app.add_subcommand("env", "Print the settings that point clients at this proxy, for a shell to eval");
@@ -218,6 +233,8 @@ int parse_and_run(int argc, char** argv) {
   EnvOptions environment;
   const auto* env_command = add_env_command(app, environment);
 
+  UsageOptions span;
+  const auto* usage_command = add_usage_command(app, span);
   PinOptions pin;
   const auto* pin_command = add_pin_command(app, pin, environment);
 
@@ -255,6 +272,7 @@ int parse_and_run(int argc, char** argv) {
   if (*health_command) return health(*config, admin);
   if (*cache_command) return run_cache_command(*cache_command, *config, cache);
   if (*ca_command) return ca_command->got_subcommand("init") ? ca_init(*config, ca) : ca_renew(*config, ca);
+  if (*usage_command) return show_usage(*config, span);
   if (*pin_command) return run_pin_command(*pin_command, *config, pin, environment);
   if (*env_command) return env(*config, environment);
   return serve(sources, config, start);

@@ -85,6 +85,7 @@ void Peers::note_missed_news(const MemberPtr& member) {
 
 void Peers::mark_down(Member& member, Bytes cause) {
   ++membership.failures;
+  member.set_problem(cause);
   if (member.down.exchange(true)) return;
   if (TimePoint due = member.next_probe; due != kNever)
     member.next_probe.compare_exchange_strong(due, services_.loop.now() + kProbePause);
@@ -175,7 +176,7 @@ Task<Result<Call>> Peers::ask(Job& job, MemberPtr member, Question question) {
   unsigned missed_news = member->missed_news;
   question.missed_news = missed_news > 0;
   const std::string note = encode(question);
-  if (question.kind != Question::Status) ++membership.questions;
+  if (question.kind != Question::Status && question.kind != Question::Settle) ++membership.questions;
   // Longer than the member may wait for its origin.
   const Duration patience =
       config->upstream.connect_timeout + config->upstream.response_timeout + config->cluster.timeout;
@@ -183,14 +184,16 @@ Task<Result<Call>> Peers::ask(Job& job, MemberPtr member, Question question) {
   for (int tries = 1;; ++tries) {
     Rail& rail = next_rail(*member);
     Result<Call> call = co_await ask_by(job, *member, rail, note, deadline);
-    if (!call && (call.error().status == 503 || (question.may_be_starting && !member->has_answered)))
-      co_return std::move(call);
+    if (!call && call.error().status == 503) co_return std::move(call);
+    if (!call && question.is_a_look && tries < kRailsTriedMax && member->rails.size() > 1) continue;
+    if (!call && question.is_a_look) co_return std::move(call);
     if (!call) {
       if (tries < kRailsTriedMax && on_broken(*member, rail, call.error().cause)) continue;
       if (tries == kRailsTriedMax) mark_down(*member, call.error().cause);
       co_return std::move(call);
     }
     member->has_answered = true;
+    member->is_missing = false;
     member->missed_news.compare_exchange_strong(missed_news, 0);
     if (member->down.exchange(false)) {
       for (Rail& each : member->rails) each.shunned_until = TimePoint{};

@@ -6,9 +6,9 @@ namespace proxy::cluster {
 
 // NOLINTBEGIN(misc-use-internal-linkage): the library finds these by their arguments' namespace.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Question, kind, text, to_self, key, client, user, account,
-                                                validator, coding, version, length, first, end, ahead, role,
-                                                reader, is_of_crowd, may_be_referred, missed_news, to_all,
-                                                roster_digest, home, known_ms)
+                                                usage_name, validator, coding, version, length, first, end,
+                                                ahead, role, reader, is_of_crowd, may_be_referred,
+                                                missed_news, to_all, roster_digest, home, known_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Reply, kind, cause, origin, origin_name, covers_outage,
                                                 wait_us, sent_bytes, received_bytes, roster_digest,
                                                 pins_digest, length)

@@ -26,6 +26,7 @@ struct Question {
     Pay,       // `account` has taken `length` bytes from origins. How long must it wait?
     PinFile,   // Send this file of the pin `key`; with no key, your list of pins.
     PinNews,   // The pins of `home` have changed. Learn from it.
+    Settle,    // I have fetched `length` bytes and delivered `end`. How many of those are saved?
   };
 
   unsigned kind = Status;
@@ -37,6 +38,7 @@ struct Question {
   std::string client;  // These two are for the rules on destinations.
   std::string user;
   std::string account;
+  std::string usage_name;
 
   std::string validator;
   std::string coding;
@@ -55,7 +57,7 @@ struct Question {
   std::string home;  // Of a Discard: it has known who holds its keys for only so long.
   std::uint64_t known_ms = 0;
 
-  bool may_be_starting = false;  // Not sent: a member that has never answered is not yet taken for down.
+  bool is_a_look = false;  // Not sent. Its failure keeps no work from the member, which may only be starting.
 };
 
 struct Reply {
@@ -80,7 +82,7 @@ struct Reply {
   std::uint64_t received_bytes = 0;
   std::uint64_t roster_digest = 0;
   std::uint64_t pins_digest = 0;
-  std::uint64_t length = 0;  // Of a pin's file.
+  std::uint64_t length = 0;  // Of a pin's file, or what is saved.
 };
 
 std::string encode(const Question& question);

@@ -29,13 +29,27 @@ struct Rail {
 struct Member {
   Address address;
   bool is_self = false;
-  std::atomic<bool> down{false};  // Passed over until it answers a probe.
+  std::atomic<bool> down{false};        // Passed over until it answers a probe.
+  std::atomic<bool> is_missing{false};  // It has not answered a look. That is only shown.
   std::atomic<bool> has_answered{false};
   std::atomic<TimePoint> next_probe{};  // kNever while one runs.
   std::deque<Rail> rails;               // The first has its `address`.
   std::atomic<std::size_t> calls{0};
   std::atomic<unsigned> missed_news{0};
   std::atomic<TimePoint> doubted_until{};  // It may not know of the copies that we took before.
+
+  [[nodiscard]] bool seems_down() const { return down || is_missing; }
+  // Why it last did.
+  std::string problem() {
+    const std::scoped_lock lock(mutex);
+    return last_problem;
+  }
+  void set_problem(Bytes cause) {
+    const std::scoped_lock lock(mutex);
+    last_problem = cause;
+  }
+  std::mutex mutex;
+  std::string last_problem;
 };
 using MemberPtr = std::shared_ptr<Member>;
 

@@ -27,6 +27,7 @@ struct Parent {
   mutable std::atomic<TimePoint> down_until{};
   mutable std::atomic<TimePoint> next_probe{};  // kNever while one runs.
   mutable std::atomic<bool> frozen{false};      // It has not answered a probe.
+  mutable std::atomic<bool> has_failed{false};  // And has not answered since.
 };
 
 struct Route {

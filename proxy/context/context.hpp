@@ -3,6 +3,7 @@
 
 #include "proxy/cluster/call.hpp"
 #include "proxy/context/outages.hpp"
+#include "proxy/context/redirects.hpp"
 #include "proxy/context/succession.hpp"
 #include "proxy/context/uplink.hpp"
 #include "proxy/io/errand.hpp"
@@ -38,9 +39,11 @@ struct Services {
   const Succession& succession;
   Uplink& uplink;
   Outages& outages;
+  Redirects& redirects;
   pins::Shelf& pins;
   const std::vector<Services*>& workers;  // Of the others, only the mailbox may be touched.
   Mailbox mailbox{loop};
+  JobList chores{};  // Jobs that do not keep the worker from counting as idle.
   std::uint64_t cache_waiters = 0;
   store::ServedBytes served{};
   std::uint64_t fills_resumed = 0;
@@ -62,6 +65,7 @@ struct Services {
 struct Trail {
   upstream::Progress fetch;
   log::CacheResult cache = log::CacheResult::Bypass;
+  std::uint64_t bytes_from_members = 0;  // Of those that the client was sent.
   bool watches_origin = false;  // It has something to fall back on, and so waits only until an outage shows.
   std::shared_ptr<const std::string> pinned_object;  // Its bytes need not be fetched.
 };

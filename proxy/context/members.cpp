@@ -30,7 +30,8 @@ cluster::Question question_about(cluster::Question::Kind kind, const upstream::O
           .key = std::string(order.request.key()),
           .client = order.caller.client.text(),
           .user = std::string(order.caller.user()),
-          .account = upstream::account_name(order.caller)};
+          .account = upstream::account_name(order.caller),
+          .usage_name = usage::user_of(order.caller)};
 }
 
 }  // namespace proxy

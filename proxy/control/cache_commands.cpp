@@ -5,6 +5,7 @@
 #include "proxy/control/cluster_commands.hpp"
 #include "proxy/control/on_worker.hpp"
 #include "proxy/control/warm.hpp"
+#include "proxy/doors/doors.hpp"
 #include "proxy/sites/key.hpp"
 #include "proxy/store/body_file.hpp"
 #include "proxy/store/disk_tier.hpp"
@@ -142,19 +143,44 @@ Json purge(const Json& request, Services& worker) {
   return {{"purged", count}, {"in_cluster", worker.peers.membership.roster() != nullptr}};
 }
 
-Json fetch(const Json& request, Services& worker, const LineSocket& client) {
-  const auto warming = std::make_shared<Warming>();
-  warming->url = request.at("url");
-  warming->fields = request.at("headers");
+// Unset if the deadline came first.
+std::optional<Warming::Outcome> warm(const std::shared_ptr<Warming>& warming, Services& worker,
+                                     const LineSocket& client, TimePoint deadline) {
   const auto cancel = [](Warming* ended) { ended->cancelled = true; };
   const std::unique_ptr<Warming, decltype(cancel)> even_if_the_client_leaves(warming.get());
   auto outcome = warming->outcome.get_future();
   worker.loop.post([&worker, warming] { start_warming(worker, warming); });
-  while (outcome.wait_for(Milliseconds(100)) != std::future_status::ready)
+  while (outcome.wait_for(Milliseconds(100)) != std::future_status::ready) {
+    if (Clock::now() >= deadline) return std::nullopt;
     client.send({{"bytes", warming->bytes.load()}, {"length", warming->length.load()}});
-  const auto [problem, was_stored] = outcome.get();
-  if (!problem.empty()) return {{"result", "failed"}, {"problem", problem}};
-  return {{"result", was_stored ? "present" : "fetched"}, {"bytes", warming->bytes.load()}};
+  }
+  return outcome.get();
+}
+
+Json fetch(const Json& request, Services& worker, const LineSocket& client) {
+  const auto warming = std::make_shared<Warming>();
+  warming->url = request.at("url");
+  warming->fields = request.at("headers");
+  const Warming::Outcome outcome = warm(warming, worker, client, kNever).value_or(Warming::Outcome{});
+  if (!outcome.problem.empty()) return {{"result", "failed"}, {"problem", outcome.problem}};
+  return {{"result", outcome.was_stored ? "present" : "fetched"}, {"bytes", warming->bytes.load()}};
+}
+
+// The URLs that one stands for: itself, the one behind a mirror's, and those that it redirects to.
+Json follow(const Json& request, Services& worker, const LineSocket& client) {
+  constexpr auto kPatience = std::chrono::seconds(3);
+  const std::string given = request.at("url");
+  http::Url url;
+  parse_url(given, url);
+  const auto warming = std::make_shared<Warming>();
+  warming->url = doors::url_behind_mirror(url, *config_of(worker)).value_or(given);
+  warming->fields = request.at("headers");
+  warming->only_follows = request.at("may_ask") ? "Cache-Control: no-store\r\nRange: bytes=0-0\r\n"
+                                                : "Cache-Control: only-if-cached, max-stale\r\n";
+  std::set<std::string> urls{given, warming->url};
+  const auto outcome = warm(warming, worker, client, Clock::now() + kPatience);
+  if (outcome) urls.insert(outcome->visited.begin(), outcome->visited.end());
+  return {{"urls", urls}, {"stopped_by", outcome ? outcome->problem : "the origin is silent"}};
 }
 
 // From the disk itself, not the page cache. `on_checked` hears of each extent's size.
@@ -243,6 +269,7 @@ Json run_command(const Json& request, Services& worker, const LineSocket& client
     return Json::object();
   }
   if (command == "fetch") return fetch(request, worker, client);
+  if (command == "follow") return follow(request, worker, client);
   if (command == "members") return list_members(worker, client);
   if (command == "everywhere") return run_everywhere(request.at("request"), worker, client);
   if (command == "verify") return verify(worker.cache, client);

@@ -8,6 +8,7 @@
 
 #include "proxy/control/cache_commands.hpp"
 #include "proxy/control/pin_commands.hpp"
+#include "proxy/control/usage_command.hpp"
 #include "proxy/pins/shelf.hpp"
 
 namespace proxy::control {
@@ -52,6 +53,8 @@ class Session : Pinned {
       const Json request = client_->receive().value_or(Json::object());
       if (request.value("command", "") == "pin")
         return send_last_word(*client_, {{"done", run_pin_command(request, worker, *client_, hooks)}});
+      if (request.value("command", "") == "usage")
+        return send_last_word(*client_, {{"done", tell_usage(request, worker, *client_)}});
       if (!pins::is_operator(user)) throw std::runtime_error(kOnlyOperator);
       if (request.contains("takeover"))
         return hooks.on_successor(client_, request.at("takeover") == "if draining");

@@ -1,5 +1,7 @@
 #include "proxy/control/warm.hpp"
 
+#include <unistd.h>
+
 #include "proxy/io/errand.hpp"
 #include "proxy/lookup/answer.hpp"
 #include "proxy/lookup/look_up.hpp"
@@ -31,7 +33,10 @@ class Warmer final : public Errand, upstream::InterimSink {
   Warmer(Services& services, std::shared_ptr<Warming> warming)
       : Errand(services.loop),
         config_(services.config),
-        caller_{.policy = &open_policy(), .request = &request_, .client = Address::loopback_v4()},
+        caller_{.policy = &open_policy(),
+                .request = &request_,
+                .client = Address::loopback_v4(),
+                .unix_user = geteuid()},
         context_{*this, services, config_, request_, caller_, trail_},
         warming_(std::move(warming)) {}
   ~Warmer() override { cancel(); }
@@ -47,8 +52,9 @@ class Warmer final : public Errand, upstream::InterimSink {
 
   Task<Done> run() {
     std::string problem = co_await follow_redirects();
-    warming_->outcome.set_value({std::move(problem), trail_.cache != log::CacheResult::Miss &&
-                                                         trail_.cache != log::CacheResult::Changed});
+    warming_->outcome.set_value(
+        {std::move(problem), std::move(visited_),
+         trail_.cache != log::CacheResult::Miss && trail_.cache != log::CacheResult::Changed});
     co_return Done{};
   }
 
@@ -56,24 +62,38 @@ class Warmer final : public Errand, upstream::InterimSink {
     std::string url = warming_->url;
     for (int redirects = 0; redirects <= kRedirectsMax; ++redirects) {
       if (const auto failure = make_request(url)) co_return failure->cause;
+      visited_.push_back(url);
+      const std::string known =
+          warming_->only_follows
+              ? context_.services.redirects.target_of(sites::public_key_of(context_.site(), request_.url))
+              : "";
+      if (!known.empty()) {
+        go_on_to(url = known);
+        continue;
+      }
       if (!lookup::is_for_the_cache(context_)) co_return "the settings keep it out of the cache";
       const upstream::Order order{
           .request = request_, .caller = caller_, .progress = trail_.fetch, .interim = this};
       Result<lookup::Answer> answer = co_await lookup::answer_through_cache(context_, *this);
-      if (answer) answer = co_await lookup::secure_answer(context_, std::move(*answer), order);
+      if (answer && !warming_->only_follows)
+        answer = co_await lookup::secure_answer(context_, std::move(*answer), order);
       if (!answer) co_return answer.error().cause;
       const http::Response& response =
           answer->stored.entry ? answer->stored.entry->response : answer->fetch->response();
       if (response.status / 100 == 3 && response.has(http::Name::Location)) {
-        url = request_.url.resolve(response.get(http::Name::Location));
-        if (request_.url.same_origin_key(url).empty()) warming_->fields.clear();
+        go_on_to(url = request_.url.resolve(response.get(http::Name::Location)));
         continue;
       }
       if (response.status / 100 != 2) co_return http::join("the origin answered ", response.status);
+      if (warming_->only_follows) co_return "";
       if (!answer->stored.entry) co_return "the reply may not be stored, or does not fit";
       co_return co_await read_through(*answer);
     }
     co_return http::join("there were more than ", kRedirectsMax, " redirects");
+  }
+
+  void go_on_to(Bytes url) {
+    if (request_.url.same_origin_key(url).empty()) warming_->fields.clear();
   }
 
   std::optional<http::Failure> make_request(Bytes url) {
@@ -88,7 +108,7 @@ class Warmer final : public Errand, upstream::InterimSink {
       http::append(text, field, "\r\n");
     }
     request_.clear();
-    request_.gather(text + "\r\n");
+    request_.gather(http::join(text, warming_->only_follows.value_or(""), "\r\n"));
     auto failure = request_.parse();
     if (!failure) failure = request_.parse_url();
     if (!failure) sites::choose_key(context_.site(), request_);
@@ -99,7 +119,7 @@ class Warmer final : public Errand, upstream::InterimSink {
     store::Stored& stored = answer.stored;
     store::Body& body = *stored.entry->body;
     warming_->length = body.length().value_or(0);
-    fill::Reader reader(context_, stored, lookup::range_to_send(request_, answer), fill::Reader::For::Other,
+    fill::Reader reader(context_, stored, lookup::range_to_send(request_, answer), fill::Reader::For::Warming,
                         std::move(answer.fill));
     Tally tally(warming_->bytes);
     const bool whole = co_await move_body(*this, reader.body, tally);
@@ -120,6 +140,7 @@ class Warmer final : public Errand, upstream::InterimSink {
   access::Caller caller_;
   Trail trail_;
   Context context_;
+  std::vector<std::string> visited_;
   std::shared_ptr<Warming> warming_;
 };
 

@@ -33,22 +33,21 @@ std::string take_authority(Bytes& path) {
 // A client that has both a proxy and a mirror set sends the mirror's whole URL.
 bool names_our_mirror(const http::Url& url, const Config& config) {
   const auto is_ours = [&url](const ListenSpec& listener) { return listener.address.port == url.port; };
-  if (url.secure || !url.path.starts_with(sites::kMirrorPath) ||
-      std::ranges::none_of(config.server.listen, is_ours))
-    return false;
-  Bytes path = url.path;
-  const std::string authority = take_authority(path);
-  return sites::site_of(config.sites, http::lowered(authority.substr(0, authority.find(':')))) != nullptr;
+  return std::ranges::any_of(config.server.listen, is_ours) && url_behind_mirror(url, config);
+}
+
+// True if it was there.
+bool take_anonymous_mark(Bytes& path) {
+  const bool is_marked = path.substr(0, path.find_first_of("/?#", 1)) == sites::kAnonymousMark;
+  if (is_marked) path.remove_prefix(sites::kAnonymousMark.size());
+  return is_marked;
 }
 
 Result<MirrorVisit> enter_with_path(http::Request& request, const Config& config, Bytes proxy, Bytes path) {
   const std::string authority = take_authority(path);
-  const Bytes mark = path.substr(0, path.find_first_of("/?#", 1));
-  const bool anonymous = mark == sites::kAnonymousMark;
+  const bool anonymous = take_anonymous_mark(path);
   http::Url url;
-  if (auto failure =
-          url.parse_absolute(http::join("https://", authority, path.substr(anonymous ? mark.size() : 0))))
-    return std::move(*failure);
+  if (auto failure = url.parse_absolute(http::join("https://", authority, path))) return std::move(*failure);
   MirrorVisit visit{std::string(proxy), mirror_list(config).site_for(url)};
   if (visit.site == nullptr) {
     return http::denied(
@@ -83,6 +82,20 @@ Result<MirrorVisit> enter_with_path(http::Request& request, const Config& config
 }
 
 }  // namespace
+
+std::optional<std::string> url_behind_mirror(const http::Url& url, const Config& config) {
+  if (url.secure || !url.path.starts_with(sites::kMirrorPath)) return std::nullopt;
+  Bytes path = url.path;
+  const std::string authority = take_authority(path);
+  const sites::Site* site =
+      sites::site_of(config.sites, http::lowered(authority.substr(0, authority.find(':'))));
+  if (site == nullptr) return std::nullopt;
+  take_anonymous_mark(path);
+  const std::string_view up_to_query = http::take_until(path, '?');
+  std::string query(path);
+  sites::erase_parameters(query, site->dropped_parameters);
+  return http::join("https://", authority, up_to_query, query.empty() ? "" : "?", query);
+}
 
 bool is_for_the_mirror(const http::Request& request, const Config& config) {
   if (request.target.starts_with('/'))

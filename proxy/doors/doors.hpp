@@ -29,6 +29,8 @@ bool is_for_the_mirror(const http::Request& request, const Config& config);
 Result<MirrorVisit> enter_by_mirror(http::Request& request, const Config& config);
 Result<> enter_by_interception(http::Request& request, const Interception& interception);
 
+// Unset unless it is like a mirror's URL for a listed host.
+std::optional<std::string> url_behind_mirror(const http::Url& url, const Config& config);
 // For a request that is being pinned: nothing that its client holds may keep a body from coming, and that
 // must be plain text, in which secrets can be found.
 Result<> ask_in_full(http::Request& request);

@@ -1,5 +1,7 @@
 #include "proxy/exchange/exchange.hpp"
 
+#include <unistd.h>
+
 #include "proxy/exchange/authorize.hpp"
 #include "proxy/exchange/intercept.hpp"
 #include "proxy/exchange/pinned.hpp"
@@ -35,11 +37,14 @@ void Exchange::serve(const Client& client) {
   client_ = client;
   Channel& channel = *client.channel;
   channel.actor = this;
-  caller_ = {.policy = &config_->access, .request = &request_, .client = client.address};
+  caller_ = {.policy = &config_->access,
+             .request = &request_,
+             .client = client.address,
+             .unix_user = client.unix_user};
   trail_ = {};
   start_ = {loop().now(), channel.bytes_out, channel.bytes_in};
   tunnel_opened_ = probe_client_at_ = kNever;
-  keep_alive_ = reported_ = must_end_ = awaits_reader = moves_bulk = false;
+  keep_alive_ = reported_ = must_end_ = is_member_call_ = awaits_reader = moves_bulk = false;
   reply_.begin(channel, *config_);
   start(run());
 }
@@ -47,7 +52,7 @@ void Exchange::serve(const Client& client) {
 Task<Done> Exchange::run() {
   Channel& client = *client_.channel;
   if (client_.interception == nullptr && is_member_calling(client, *config_)) {
-    tunnel_opened_ = loop().now();
+    is_member_call_ = true;
     co_return co_await serve_member(context_, client);
   }
   Result<> result = co_await read_request(*this, client, config_->http, request_);
@@ -63,20 +68,19 @@ Task<Done> Exchange::run() {
   }
   if (result) result = co_await respond();
   bool whole = result.has_value();
-  const bool denied = !whole && result.error().is_denial();
-  if (!whole && result.error().has_page()) {
-    const http::Failure failure = result.error();
+  const http::Failure failure = whole ? http::Failure{} : result.error();
+  if (failure.has_page()) {
     if (config_->sdp.debug)
       log::debug(http::join(client_.address.text(), ": ", failure.status, " ", failure.kind));
     whole = co_await reply_.send_failure(failure);
   }
-  report(whole, denied, result ? Bytes{} : result.error().kind);
+  report(whole, failure.has_page() ? &failure : nullptr);
   if (whole && !reply_.has_read_whole_request() && tunnel_opened_ == kNever) co_await linger();
   co_return Done{};
 }
 
 Result<> Exchange::admit() {
-  if (client_.is_another_users)
+  if (config_->access.own_user_only && client_.unix_user != geteuid())
     return http::denied("this proxy serves only its own user, on its own host (access.own_user_only)");
   const Result<Door> door = come_through_door();
   if (!door) return door.error();
@@ -117,6 +121,7 @@ Task<Result<>> Exchange::respond() {
   if (!allowed) co_return allowed;
   if (is_for_us(request_)) co_return whole_or_cut(co_await send_own_answer(context_, reply_));
 
+  reply_.tally.open(services_.upstream.tallies, caller_, &usage::Amounts::delivered);
   bool cached = lookup::is_for_the_cache(context_) && !is_logged_in_at_origin();
   if (cached && config_->upstream.passes_logins && !request_.url.secure) {
     // Such a parent decides for each client, which a stored reply would not.
@@ -178,7 +183,8 @@ Task<Done> Exchange::linger() {
 
 bool Exchange::is_wanted() {
   if (must_end_) {
-    if (!reported_) report(false, false);
+    if (is_member_call_) client_.channel->abort();
+    if (!reported_ && !is_member_call_) report(false);
     keep_alive_ = false;
     return false;
   }
@@ -187,12 +193,32 @@ bool Exchange::is_wanted() {
     return true;
   if (expired(probe_client_at_)) reply_.probe_if_closed();
   if (client_.channel->error() == 0) return true;
-  report(false, false);
+  report(false);
   return false;
 }
 
-void Exchange::report(bool whole, bool denied, Bytes failure_kind) {
+void Exchange::note_trouble(const http::Failure* failure) {
+  const int status = reply_.status();
+  usage::Troubles& troubles = services_.upstream.tallies.book->troubles;
+  if (failure != nullptr) {
+    if ((status == 502 || status == 504) && !trail_.fetch.via_parent &&
+        failure->kind != "proxy_internal_response")
+      troubles.note(request_.url.host, failure->kind);
+  } else if (trail_.cache == log::CacheResult::FromPin || trail_.fetch.is_cut_off) {
+    troubles.note(request_.url.host, "outage");
+  } else if (status == 403 || status == 429 || status >= 500) {
+    troubles.note(request_.url.host, std::to_string(status));
+  }
+}
+
+void Exchange::report(bool whole, const http::Failure* failure) {
+  using enum log::CacheResult;
   reported_ = true;
+  reply_.tally.close();
+  note_trouble(failure);
+  if (trail_.bytes_from_members > 0 && (trail_.cache == Miss || trail_.cache == Changed) &&
+      reply_.status() < 400)
+    trail_.cache = FromMember;
   Channel& client = *client_.channel;
   // A reply cut short must never look complete. But some clients resume only after a close.
   if (!whole && !reply_.is_plainly_short()) client.abort();
@@ -204,9 +230,13 @@ void Exchange::report(bool whole, bool denied, Bytes failure_kind) {
                      .bytes_sent = bytes_sent(),
                      .bytes_received = bytes_received(),
                      .cache = trail_.cache,
-                     .denied = denied,
+                     .denied = failure != nullptr && failure->is_denial(),
                      .aborted = !whole};
-  record.failure_kind = failure_kind;
+  record.via_parent = trail_.fetch.via_parent;
+  if (failure != nullptr) {
+    record.failure_kind = failure->kind;
+    record.rule = failure->rule;
+  }
   std::string bare_path;
   std::string protected_by;
   if (!services_.config->log.access.empty()) {
@@ -214,7 +244,6 @@ void Exchange::report(bool whole, bool denied, Bytes failure_kind) {
     if (request_.is_protected) protected_by = sites::protected_by(context_.site_rules(), request_);
     record.protected_by = protected_by;
     record.end_ms = loop().unix_ms();
-    record.via_parent = trail_.fetch.via_parent;
     record.upstream = trail_.fetch.upstream;
     record.method = request_.method;
     record.scheme = request_.url.scheme();

@@ -18,7 +18,7 @@ struct Client {
   Transport transport = Transport::Tcp;
   upstream::ConnectionPtr* own_connection = nullptr;  // See upstream::Order.
   const doors::Interception* interception = nullptr;
-  bool is_another_users = false;
+  std::optional<std::uint32_t> unix_user;
   std::shared_ptr<pins::Recording> recording;  // Set if it is a command that is being pinned.
 };
 
@@ -35,6 +35,7 @@ class Exchange : public Job {
   void end_soon();
 
  protected:
+  [[nodiscard]] bool is_member_call() const { return is_member_call_; }
   [[nodiscard]] std::uint64_t bytes_sent() const { return client_.channel->bytes_out - start_.bytes_sent; }
   [[nodiscard]] std::uint64_t bytes_received() const {
     return client_.channel->bytes_in - start_.bytes_received;
@@ -56,7 +57,8 @@ class Exchange : public Job {
   [[nodiscard]] bool is_logged_in_at_origin() const;
   [[nodiscard]] Bytes phase() const;
   Task<Done> linger();
-  void report(bool whole, bool denied, Bytes failure_kind = {});
+  void report(bool whole, const http::Failure* failure = nullptr);
+  void note_trouble(const http::Failure* failure);
   bool is_wanted() final;
   void on_done() final;
 
@@ -81,6 +83,7 @@ class Exchange : public Job {
   bool keep_alive_ = false;
   bool reported_ = false;
   bool must_end_ = false;
+  bool is_member_call_ = false;
 };
 
 }  // namespace proxy::exchange

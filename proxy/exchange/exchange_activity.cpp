@@ -15,9 +15,9 @@ std::string shown(Bytes text) {
 }  // namespace
 
 Bytes Exchange::phase() const {
+  if (is_member_call_) return "cluster member";
   if (!reply_.has_read_head()) return "reading request";
-  if (tunnel_opened_ != kNever)
-    return request_.is_connect() || reply_.status() == 101 ? "tunnel" : "cluster member";
+  if (tunnel_opened_ != kNever) return "tunnel";
   if (reported_) return "closing";
   if (!reply_.has_started()) return trail_.fetch.uploading ? "uploading" : "waiting for reply";
   if (awaits_reader) return "waiting for client";
@@ -38,6 +38,8 @@ log::Activity Exchange::activity() const {
   activity.user = shown(caller_.user());
   const http::Url& url = request_.url;
   if (url.authority.empty()) return activity;
+  activity.host = shown(url.host);
+  activity.length = reply_.length();
   const sites::Site* site = context_.site();
   const std::string path =
       site != nullptr ? sites::BareUrl(*site, url).path : std::string(url.path.substr(0, url.path.find('?')));

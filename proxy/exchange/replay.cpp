@@ -44,6 +44,7 @@ Task<Result<std::optional<std::string>>> read_document(const Context& context, c
 Task<bool> send_pinned(const Context& context, const Replay& replay, const http::Response& pinned,
                        BodySource& body, ReplyWriter& reply) {
   std::string& out = reply.new_head();
+  reply.tally.source = usage::Source::Store;
   const pins::Record& record = *replay.choice.record;
   const rfc9111::Slice& slice = replay.choice.slice;
   ReplyHead head{record.status, body.limit(SIZE_MAX), false, pinned.get(http::Name::ContentType)};

@@ -15,6 +15,7 @@ void ReplyWriter::begin(Channel& client, const Config& config) {
   mirror_.reset();
   content_type_.clear();
   sent_ahead_ = 0;
+  length_.reset();
   status_ = 0;
   keep_alive_ = is_plainly_short_ = false;
 }
@@ -33,6 +34,7 @@ Task<bool> ReplyWriter::send_mirrored(ReplyHead head, BodySource& body) {
 
 Task<bool> ReplyWriter::send_as_it_is(ReplyHead head, BodySource& body) {
   status_ = head.status;
+  if (head.has_body) length_ = head.length;
   if (!config_->log.access.empty()) content_type_ = head.content_type;
   const bool chunked = head.has_body && !head.length && request_.minor_version >= 1;
   const bool ends_at_close = head.has_body && !head.length && !chunked;
@@ -46,6 +48,7 @@ Task<bool> ReplyWriter::send_as_it_is(ReplyHead head, BodySource& body) {
   }
 
   if (ends_at_close) client_->reset_on_close(true);
+  tally.watch(client_->bytes_out, client_->bytes_out + head_.size() - sent_ahead_);
   BodyWriter writer(job_.loop(), *client_,
                     {unsent_head(), chunked, !keep_alive_, config_->http.idle_timeout});
   const bool whole = co_await move_body(job_, body, writer);
@@ -55,6 +58,7 @@ Task<bool> ReplyWriter::send_as_it_is(ReplyHead head, BodySource& body) {
 }
 
 Task<bool> ReplyWriter::send_page(int status, std::string body, std::string fields) {
+  tally.close();
   http::append(new_head(), "HTTP/1.1 ", status, " ", http::reason_of(status),
                "\r\nServer: sdproxy\r\nDate: ", http::format_date(job_.loop().unix_seconds()),
                "\r\nContent-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: "

@@ -59,11 +59,15 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
 
   [[nodiscard]] bool has_started() const { return status_ != 0; }
   [[nodiscard]] int status() const { return status_; }
+  [[nodiscard]] std::optional<std::uint64_t> length() const { return length_; }
   [[nodiscard]] bool keeps_alive() const { return keep_alive_; }
   // The body's source failed, and its framing shows the client that.
   [[nodiscard]] bool is_plainly_short() const { return is_plainly_short_; }
   [[nodiscard]] Bytes content_type() const { return content_type_; }
   [[nodiscard]] std::size_t memory_bytes() const { return head_.capacity(); }
+
+  // If it is open, it counts the next body.
+  usage::Tally tally;
 
  private:
   Task<bool> send_mirrored(ReplyHead head, BodySource& body);
@@ -82,6 +86,7 @@ class ReplyWriter final : public upstream::InterimSink, Pinned {
   std::string head_;
   std::string content_type_;
   std::size_t sent_ahead_ = 0;
+  std::optional<std::uint64_t> length_;
   int status_ = 0;
   bool keep_alive_ = false;
   bool is_plainly_short_ = false;

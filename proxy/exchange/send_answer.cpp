@@ -14,6 +14,16 @@ namespace {
 
 using http::Name;
 
+void note_redirect(const Context& context, const http::Response& reply) {
+  http::Url target;
+  if (!reply.has(Name::Location) ||
+      target.parse_absolute(context.request.url.resolve(reply.get(Name::Location))))
+    return;
+  const sites::Site& site = sites::or_unlisted(sites::site_of(context.config->sites, target.host));
+  context.services.redirects.note(sites::public_key_of(context.site(), context.request.url),
+                                  http::join(target.origin, sites::BareUrl(site, target).text()));
+}
+
 bool offers_connection_login(const http::Response& response) {
   if (response.status != 401) return false;
   const std::string challenges = response.combined("www-authenticate").value_or("");
@@ -55,7 +65,8 @@ void append_cache_status(std::string& out, const Context& context, bool newly_st
                                                                          "; fwd=stale",
                                                                          "; hit; detail=stale",
                                                                          "; fwd=request; detail=granted",
-                                                                         "; hit; detail=pinned"};
+                                                                         "; hit; detail=pinned",
+                                                                         "; fwd=miss"};
   if (!context.config->cache.enabled || context.caller.is_relayed()) return;
   http::append(out, "Cache-Status: ", context.config->http.via_name,
                kParameters[static_cast<std::size_t>(context.trail.cache)], newly_stored ? "; stored" : "");
@@ -136,14 +147,20 @@ Task<bool> send_stored(const Context& context, lookup::Answer& answer, ReplyWrit
   const bool needs_chunks =
       head.has_body && head.status != 206 && request.minor_version >= 1 && !stored_body.trailers().empty();
   if (never_has_body || needs_chunks) head.length.reset();
-  if (pinned != nullptr && head.has_body) co_return co_await reply.send(head, *pinned);
+  if (head.status / 100 == 3) note_redirect(context, stored);
+  if (pinned != nullptr && head.has_body) {
+    reply.tally.source = usage::Source::Store;
+    co_return co_await reply.send(head, *pinned);
+  }
   const std::uint64_t first = head.status == 206 ? slice.first : 0;
   const std::uint64_t end = !head.has_body ? first : head.length ? first + *head.length : store::kNoEnd;
   // The origin may have granted only this range.
   const bool may_read_all = head.status != 206 || !request.is_protected;
-  fill::Reader reader(context, answer.stored, {first, end, may_read_all}, fill::Reader::For::Client,
+  fill::Reader reader(context, answer.stored, {first, end, may_read_all},
+                      context.caller.is_relayed() ? fill::Reader::For::Member : fill::Reader::For::Client,
                       std::move(answer.fill));
   const bool whole = co_await reply.send(head, reader.body);
+  context.trail.bytes_from_members = reader.body.bytes_from_members();
   upkeep::check_digest(context, answer.stored.entry);
   co_return whole;
 }
@@ -161,6 +178,8 @@ Task<bool> send_forwarded(const Context& context, upstream::Fetch& fetch, ReplyW
   const http::Response& response = fetch.response();
   std::string& out = reply.new_head();
   append_forwarded_head(out, context, response);
+  if (response.status / 100 == 3) note_redirect(context, response);
+  reply.tally.source = fetch.is_relayed() ? usage::Source::Member : usage::Source::Origin;
   // Without this, browsers will not try such a login through a proxy (RFC 4559, section 6).
   if (offers_connection_login(response))
     out.append("Proxy-Support: Session-Based-Authentication\r\nConnection: Proxy-Support\r\n");

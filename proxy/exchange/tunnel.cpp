@@ -51,7 +51,10 @@ Task<Result<>> run_tunnel(const Context& context, Channel& client, upstream::Fet
   if (!fetch.is_request_sent())
     co_return http::bad_reply("the origin switched protocols before the request ended");
   Job& job = context.job;
-  Direction down(job, fetch.channel(), client, tunnel_head(context, fetch.response(), reply), fetch.gate);
+  const Bytes head = tunnel_head(context, fetch.response(), reply);
+  reply.tally.source = usage::Source::Origin;
+  reply.tally.watch(client.bytes_out, client.bytes_out + head.size());
+  Direction down(job, fetch.channel(), client, head, fetch.gate);
   Direction up(job, client, fetch.channel(), read_ahead);
   for (Stall stall;;) {
     down.run();

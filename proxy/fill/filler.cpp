@@ -16,6 +16,7 @@ class Filler final : public Errand {
     intake_.emplace(*this, services_.cache, *lane.claim, context_.config->cache.object_bytes_max);
     if (!reply_in_hand) return;
     reply_in_hand->move_to(*this);
+    lane.claim->is_from_member = reply_in_hand->is_relayed();
     source_ = origin_source(std::move(reply_in_hand));
   }
   ~Filler() override {
@@ -58,6 +59,7 @@ class Filler final : public Errand {
     if (!source_) {
       co_await sleep_until(turn.not_before);
       source_ = turn.member ? member_source(services_.peers, *fill_->roster, *turn.member) : origin_source();
+      claim.is_from_member = turn.member.has_value();
       Task<Reply> asking = source_->ask(context_, turn, claim);
       if (turn.is_own_stripe) fetch_ahead(context_, claim.body(), claim.position(), {.ahead = turn.ahead});
       const Reply reply = co_await asking;

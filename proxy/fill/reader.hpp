@@ -10,7 +10,7 @@ FillPtr plan_gaps(const Context& context, const store::Entry& entry, const Terms
 
 class Reader final : store::GapFiller {
  public:
-  enum class For : std::uint8_t { Client, Other };
+  enum class For : std::uint8_t { Client, Warming, Member };
 
   // `fill` is set if one was started for its first gap.
   Reader(const Context& context, store::Stored& stored, store::StoredBody::Range range, For purpose,
@@ -20,7 +20,9 @@ class Reader final : store::GapFiller {
         duty_(duty),
         fill_(std::move(fill)),
         body(context.job, *entry_.body, stored.cursor, range, *this,
-             purpose == For::Client ? context.services.served : to_no_client_) {}
+             purpose == For::Client    ? &context.services.served
+             : purpose == For::Warming ? &to_no_client_
+                                       : nullptr) {}
 
  private:
   bool fill(std::uint64_t position, std::uint64_t end) override;

@@ -11,6 +11,7 @@ struct Failure {
   int status = 0;
   Bytes kind;  // An error type of Proxy-Status (RFC 9209), which tells the side at fault.
   std::string cause;
+  Bytes rule;  // That denied it.
 
   [[nodiscard]] bool has_page() const { return status != 0; }
   [[nodiscard]] bool is_denial() const { return status == 403 || status == 407; }

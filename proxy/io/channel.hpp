@@ -46,6 +46,8 @@ class Channel : Pinned {
   // An errno value once the stream has broken.
   [[nodiscard]] virtual int error() const = 0;
   [[nodiscard]] virtual bool connected() const = 0;
+  // About how much has arrived, and not been read.
+  [[nodiscard]] virtual std::size_t unread_bytes() const { return 0; }
   // Of one that has not broken.
   [[nodiscard]] virtual Transport transport() const { return Transport::Tcp; }
 

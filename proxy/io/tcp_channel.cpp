@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 
@@ -204,6 +205,12 @@ void TcpChannel::reset_on_close(bool reset) {
 }
 
 void TcpChannel::shutdown() { ::shutdown(socket_.get(), SHUT_WR); }
+
+std::size_t TcpChannel::unread_bytes() const {
+  int queued = 0;
+  ioctl(socket_.get(), FIONREAD, &queued);
+  return unread_.size() + queued;
+}
 
 std::size_t TcpChannel::memory_bytes() const {
   return sizeof *this + unread_.memory_bytes() + Channel::memory_bytes();

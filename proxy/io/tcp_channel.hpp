@@ -27,6 +27,7 @@ class TcpChannel final : public Channel, sdp::Poller::Handler {
   [[nodiscard]] bool read_failed() const override { return ended_ && unread_.empty() && error_ != 0; }
   [[nodiscard]] int error() const override { return error_ != 0 ? error_ : write_error_; }
   [[nodiscard]] bool connected() const override { return connected_; }
+  [[nodiscard]] std::size_t unread_bytes() const override;
   std::size_t write(Pieces pieces) override;
   void expect_close() override { closing_ = true; }
   void reset_on_close(bool reset) override;

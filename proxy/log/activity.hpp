@@ -9,6 +9,8 @@ struct Activity {
   std::string method;
   std::string url;  // Without its query, or a token in its path.
   std::string user;
+  std::string host;
+  std::optional<std::uint64_t> length;  // Of the reply's body.
   Bytes phase;
   std::optional<CacheResult> cache;  // Unset until the reply has begun.
   Duration elapsed{};

@@ -35,7 +35,8 @@ Bytes squid_result(const Record& record) {
                                                                "TCP_REFRESH_MODIFIED",
                                                                "TCP_STALE_HIT",
                                                                "TCP_REFRESH_UNMODIFIED",
-                                                               "TCP_OFFLINE_HIT"};
+                                                               "TCP_OFFLINE_HIT",
+                                                               "TCP_HIT"};
   if (record.denied) return "TCP_DENIED";
   if (record.authority.empty()) return "NONE";
   return record.method == "CONNECT" ? "TCP_TUNNEL" : kCodes[static_cast<std::size_t>(record.cache)];
@@ -70,7 +71,9 @@ void append_line(std::string& out, const Record& record, const Config::Log& conf
            '\n';
     return;
   }
-  const Bytes direct = record.upstream ? "HIER_DIRECT" : "HIER_NONE";
+  const Bytes direct = record.cache == CacheResult::FromMember ? "SIBLING_HIT"
+                       : record.upstream                       ? "HIER_DIRECT"
+                                                               : "HIER_NONE";
   fmt::format_to(std::back_inserter(out), "{}.{:03} {:6} {} {}{}/{:03} {} {} {} {} {}/{} {}\n",
                  record.end_ms / 1000, record.end_ms % 1000, elapsed_ms, record.client.ip_text(),
                  squid_result(record), record.aborted ? "_ABORTED" : "", record.status, record.bytes_sent,

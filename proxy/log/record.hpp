@@ -16,10 +16,11 @@ enum class CacheResult : std::uint8_t {
   Changed,
   Stale,
   Granted,
-  FromPin
+  FromPin,
+  FromMember
 };
-inline constexpr std::array<Bytes, 9> kCacheResultNames{
-    "bypass", "miss", "hit", "collapsed", "revalidated", "changed", "stale", "granted", "pinned"};
+inline constexpr std::array<Bytes, 10> kCacheResultNames{
+    "bypass", "miss", "hit", "collapsed", "revalidated", "changed", "stale", "granted", "pinned", "member"};
 
 struct Record {
   Address client;
@@ -43,6 +44,7 @@ struct Record {
   Bytes content_type;
   Bytes protected_by;
   Bytes failure_kind;  // Of an error page of ours; see http::Failure.
+  Bytes rule;
 };
 
 // Appends one line. It has no field that could hold a credential, but for the query string if that is asked

@@ -14,6 +14,7 @@
 #include "proxy/upkeep/digest_check.hpp"
 #include "proxy/upkeep/discard.hpp"
 #include "proxy/upkeep/pin_sync.hpp"
+#include "proxy/upkeep/settling.hpp"
 #include "proxy/upkeep/uplink_share.hpp"
 #include "proxy/upkeep/writes.hpp"
 
@@ -73,7 +74,7 @@ class MemberSession final : upstream::InterimSink {
       say({Reply::Follows});
     } else if (question.kind == Question::Status) {
       const cluster::RosterPtr roster = membership_.roster();
-      if (const cluster::MemberPtr caller = caller_of(question); caller && caller->down)
+      if (const cluster::MemberPtr caller = caller_of(question); caller && caller->seems_down())
         services_.peers.probe(caller);
       say({.kind = Reply::Follows,
            .sent_bytes = membership_.sent_bytes,
@@ -92,6 +93,8 @@ class MemberSession final : upstream::InterimSink {
     } else if (question.kind == Question::Discard) {
       upkeep::take_news(services_, question);
       say({Reply::Follows});
+    } else if (question.kind == Question::Settle) {
+      say(upkeep::take_settlement(services_, question));
     } else if (question.kind == Question::Pay) {
       say(upkeep::take_payment(services_, question));
     } else if (question.kind == Question::Pause) {
@@ -144,9 +147,13 @@ class MemberSession final : upstream::InterimSink {
     login->state = Login::State::Valid;
     login->user = question.user;
     using Relay = access::Caller::Relay;
-    caller_ = {
-        &config_->access, &request_, *client, login, is_near_ ? Relay::FromThisHost : Relay::FromAnotherHost,
-        question.account};
+    caller_ = {&config_->access,
+               &request_,
+               *client,
+               login,
+               is_near_ ? Relay::FromThisHost : Relay::FromAnotherHost,
+               question.account,
+               question.usage_name};
     trail_ = {};
     return request_.key() == question.key && lookup::is_for_the_cache(context_) &&
            !request_.logs_in_connection();

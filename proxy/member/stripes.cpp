@@ -79,7 +79,7 @@ Task<bool> send_stripe(const Context& context, const Question& question, cluster
     fill::run(context.services, fill, lane);
     co_return true;
   }
-  fill::Reader reader(context, stored, {question.first, question.end}, fill::Reader::For::Other, nullptr,
+  fill::Reader reader(context, stored, {question.first, question.end}, fill::Reader::For::Member, nullptr,
                       duty);
   BodyWriter writer(context.job.loop(), channel, {.patience = context.config->http.idle_timeout});
   Task<bool> moving = move_body(context.job, reader.body, writer);

@@ -12,6 +12,8 @@ class Worker;
 // no parser, no coroutine. It owns itself, and ends by close().
 class Connection final : public Actor {
  public:
+  static constexpr std::uint32_t kNoUser = UINT32_MAX;
+
   Connection(Worker& worker, std::unique_ptr<Channel> channel, const Address& client, Transport over,
              bool by_client);
 
@@ -32,9 +34,9 @@ class Connection final : public Actor {
   upstream::ConnectionPtr own_upstream;  // One that an origin has logged in as this client's.
   std::unique_ptr<const doors::Interception> interception;
   sdp::ListHook worker_hook;
+  std::uint32_t unix_user = kNoUser;
   Transport transport;
-  bool is_another_users = false;  // Known only under access.own_user_only.
-  bool is_recorded = false;       // Its worker knows by which pin.
+  bool is_recorded = false;  // Its worker knows by which pin.
 
  private:
   ~Connection() override;

@@ -21,7 +21,9 @@ struct Counters {
 
   std::array<ByTransport, sdp::kTransports.size()> transports;
   std::array<std::uint64_t, log::kCacheResultNames.size()> cache_results{};
-  std::map<std::pair<int, Bytes>, std::uint64_t> failures;  // By status and kind. The kinds are literals.
+  // By status, kind, and whether a parent was the way. The kinds are literals.
+  std::map<std::tuple<int, Bytes, bool>, std::uint64_t> failures;
+  std::map<std::string, std::uint64_t> denials;  // By rule.
 };
 
 }  // namespace proxy

@@ -63,8 +63,16 @@ void add_engine(sdp::Engine& engine, Scrape& scrape) {
 }  // namespace
 
 void add_counters(Worker& worker, Scrape& scrape) {
-  for (const auto& [failure, count] : worker.counters.failures)
-    scrape.add(kFailures, {std::to_string(failure.first), failure.second}, count);
+  for (const auto& [failure, count] : worker.counters.failures) {
+    const auto [status, kind, via_parent] = failure;
+    scrape.add(kFailures,
+               {std::to_string(status), kind,
+                status < 500 ? ""
+                : via_parent ? "parent"
+                             : "origin"},
+               count);
+  }
+  for (const auto& [rule, count] : worker.counters.denials) scrape.add(kDenials, {rule}, count);
   const Counters& totals = worker.counters;
   for (const Transport transport : sdp::kTransports)
     add_transport(name_of(transport), totals.transports[index_of(transport)], scrape);
@@ -77,7 +85,13 @@ void add_counters(Worker& worker, Scrape& scrape) {
   scrape.add(kCacheWaiters, {}, worker.services.cache_waiters);
   scrape.add(kCacheServed, {"memory"}, worker.services.served.from_memory);
   scrape.add(kCacheServed, {"disk"}, worker.services.served.from_disk);
-  scrape.add(kCacheSaved, {}, worker.services.served.saved);
+  const store::ServedBytes& served = worker.services.served;
+  const std::array by_cache{served.from_memory + served.from_disk - served.from_members - served.from_origin,
+                            served.from_members, served.from_origin};
+  for (std::size_t source = 0; source < by_cache.size(); ++source)
+    scrape.add(kDelivered, {usage::kSourceNames.at(source)},
+               by_cache.at(source) + worker.upstream.tallies.delivered.at(source));
+  scrape.add(kUpstreamReceived, {}, worker.upstream.tallies.fetched);
   scrape.add(kCacheResumed, {}, worker.services.fills_resumed);
   scrape.add(kDigestChecks, {"matched"}, worker.services.digests.matched);
   scrape.add(kDigestChecks, {"mismatched"}, worker.services.digests.mismatched);
@@ -115,12 +129,32 @@ void add_cache(store::Store& store, Scrape& scrape) {
                sum([error](const Disk& one) { return one.health.errors(error); }));
 }
 
+void add_usage(usage::Book& book, Scrape& scrape) {
+  scrape.add(kCacheSaved, {}, book.savings.saved.load());
+  for (const auto& [trouble, count] : book.troubles.counts())
+    scrape.add(kOriginErrors, {trouble.first, trouble.second}, count.times);
+}
+
+void add_pins(pins::Shelf& shelf, Scrape& scrape) {
+  const std::vector<pins::PinPtr> all = shelf.all();
+  const std::size_t whole =
+      std::ranges::count_if(all, [](const pins::PinPtr& pin) { return pin->lacking().empty(); });
+  scrape.add(kPins, {"whole"}, whole);
+  scrape.add(kPins, {"lacking"}, all.size() - whole);
+  const pins::Shelf::Usage usage = shelf.usage(0);
+  scrape.add(kPinsBytes, {}, usage.bytes);
+  scrape.add(kPinsLimit, {}, usage.limit);
+}
+
 void add_cluster(cluster::Membership& membership, Scrape& scrape) {
   const cluster::RosterPtr roster = membership.roster();
-  const auto is_down = [](const cluster::MemberPtr& member) { return member->down.load(); };
+  const auto is_down = [](const cluster::MemberPtr& member) { return member->seems_down(); };
   const std::size_t down = roster ? std::ranges::count_if(roster->members, is_down) : 0;
   scrape.add(kClusterMembers, {"up"}, roster ? roster->members.size() - down : 0);
   scrape.add(kClusterMembers, {"down"}, down);
+  for (std::size_t index = 0; down > 0 && index < roster->members.size(); ++index) {
+    if (is_down(roster->members[index])) scrape.add(kMemberDown, {roster->members[index]->address.text()}, 1);
+  }
   scrape.add(kClusterListed, {}, roster && roster->self);
   scrape.add(kClusterBytes, {"sent"}, membership.sent_bytes.load());
   scrape.add(kClusterBytes, {"received"}, membership.received_bytes.load());

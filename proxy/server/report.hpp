@@ -8,6 +8,13 @@
 
 namespace proxy {
 
+namespace pins {
+class Shelf;
+}
+namespace usage {
+class Book;
+}
+
 namespace cluster {
 class Membership;
 }
@@ -25,6 +32,8 @@ void add_counters(Worker& worker, metrics::Scrape& scrape);
 ConnectionRow row_of(const Connection& connection, bool with_activity);
 
 void add_cache(store::Store& store, metrics::Scrape& scrape);
+void add_usage(usage::Book& book, metrics::Scrape& scrape);
+void add_pins(pins::Shelf& shelf, metrics::Scrape& scrape);
 void add_cluster(cluster::Membership& membership, metrics::Scrape& scrape);
 
 // Adds the gauges and histograms over all connections, and a series for each of the heaviest.

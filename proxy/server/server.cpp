@@ -47,7 +47,7 @@ Server::Server(ConfigSources sources, std::shared_ptr<const Config> config, Star
   predecessor_->ask(TakeoverStep::ReleaseDisk);
   shared_.cache.disks().open(shared_.cache, config->cache.disk_paths, config->cache.disk_bytes_max,
                              log::warning);
-  open_pins();
+  open_beside_cache();
   if (predecessor_->process() != 0) sdp::verbs::refresh_devices();  // Slow the first time.
   predecessor_->ask(TakeoverStep::ReleaseVerbs);
   listeners_ = std::make_unique<Listeners>(listening_loop_, *config, workers_, predecessor_->inheritance);
@@ -100,9 +100,10 @@ void Server::apply(const std::shared_ptr<const Config>& config) {
   on_each_worker([this](Worker& worker) { worker.reconfigure(config_, tls_files_); });
 }
 
-void Server::open_pins() {
+void Server::open_beside_cache() {
   if (shared_.cache.disks().empty()) return;
   disk::Disk& disk = (*shared_.cache.disks().begin())->disk;
+  shared_.book.open(disk.directory.path() / "usage.sqlite");
   shared_.pins.open(
       disk.directory.path() / "pins",
       {[&disk] { return disk.whole_limit(); }, [&disk](std::uint64_t bytes) { disk.set_aside(bytes); }});

@@ -31,13 +31,14 @@ class Server final : public admin::Subject, Incumbent, Pinned {
 
   [[nodiscard]] bool ready() const override { return listeners_ != nullptr; }
   std::string metrics_text() override;
+  nlohmann::ordered_json status() override;
   std::vector<ConnectionRow> connections(std::size_t limit, admin::Order order) override;
   [[nodiscard]] bool shows_requests() const override { return config_->admin.show_requests; }
 
  private:
   void keep_resident_memory_near_use();
   void apply(const std::shared_ptr<const Config>& config);
-  void open_pins();
+  void open_beside_cache();
   void discover_members();
   void on_signal(int number);
   void reload();
@@ -54,6 +55,8 @@ class Server final : public admin::Subject, Incumbent, Pinned {
   void reclaim() override;
 
   void check_drained();
+  void report_to_successor();
+  void flush_usage();
   // `visit` runs on each connection's own thread, and `between` on this one after each batch.
   void visit_connections(const std::function<void(Connection&)>& visit,
                          const std::function<void()>& between = {});
@@ -84,6 +87,12 @@ class Server final : public admin::Subject, Incumbent, Pinned {
   DeferredCall drain_check_{loop_, [this] { check_drained(); }};
   TimePoint drain_deadline_ = kNever;
   TimePoint keep_links_until_;
+  TimePoint next_report_;
+  struct Draining {
+    std::uint64_t connections = 0;
+    TimePoint heard_at;
+  };
+  std::map<pid_t, Draining> predecessors_;
   std::atomic<bool> stopped_{false};
   bool replaced_ = false;
   bool stopping_ = false;  // By a signal.

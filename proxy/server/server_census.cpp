@@ -73,6 +73,11 @@ std::optional<control::Json> Server::run_command(const control::Json& request,
       throw std::runtime_error(http::join("there is no connection ", id));
     return control::Json::object();
   }
+  if (request.at("command") == "draining") {
+    const Draining news{request.at("connections"), Clock::now()};
+    loop_.post([this, news, process = client.peer_process()] { predecessors_[process] = news; });
+    return control::Json::object();
+  }
   if (request.at("command") != "connections") return std::nullopt;
   const std::size_t limit = request.at("limit");
   const auto order = admin::parse_order(request.at("sort").get<std::string>()).value_or(admin::Order::Memory);
@@ -81,8 +86,39 @@ std::optional<control::Json> Server::run_command(const control::Json& request,
   return control::Json{{"open", shared_.admission.open()}};
 }
 
+void Server::flush_usage() {
+  const auto flush = [](Worker& worker) { worker.upstream.tallies.flush(); };
+  on_each_worker(flush);
+  if (!config_->cluster.members.empty()) return;
+  // After a second round, the book has the fetch of all that had been delivered by the first.
+  const TimePoint first_round = Clock::now();
+  on_each_worker(flush);
+  usage::Savings& savings = shared_.book.savings;
+  savings.saved += savings.settle(savings.take_due(first_round));
+}
+
+nlohmann::ordered_json Server::status() {
+  constexpr std::size_t kListedMax = 20;
+  control::Json down = control::Json::array();
+  const cluster::RosterPtr roster = config_->cluster.members.empty() ? nullptr : shared_.membership.roster();
+  for (std::size_t index = 0; roster && index < roster->members.size() && down.size() < kListedMax; ++index) {
+    if (cluster::Member& member = *roster->members[index]; member.seems_down())
+      down.push_back({{"member", member.address.text()}, {"cause", member.problem()}});
+  }
+  control::Json pins = control::Json::array();
+  for (const pins::PinPtr& pin : shared_.pins.all()) {
+    if (pins.size() == kListedMax) break;
+    pins.push_back({{"bytes", pin->bytes},
+                    {"expires", pin->manifest.expires_ms / 1000},
+                    {"whole", pin->lacking().empty()}});
+    if (shows_requests()) pins.back()["name"] = pin->manifest.name;
+  }
+  return {{"members_down", down}, {"pins", pins}};
+}
+
 std::string Server::metrics_text() {
   metrics::Scrape scrape;
+  flush_usage();
   scrape.add_process();
   // First, since it brings the counts of bytes up to date.
   add_connections(take_census(admin::Census(config_->admin.connection_series_max), false), scrape);
@@ -96,10 +132,17 @@ std::string Server::metrics_text() {
   scrape.add(metrics::kBudget, {}, shared_.budget.limit());
   scrape.add(metrics::kBudgetReserved, {}, shared_.budget.used());
   add_cache(shared_.cache, scrape);
+  add_usage(shared_.book, scrape);
+  if (shared_.pins.is_open()) add_pins(shared_.pins, scrape);
+  std::erase_if(predecessors_,
+                [](const auto& one) { return Clock::now() > one.second.heard_at + std::chrono::seconds(2); });
+  scrape.add(metrics::kPredecessorConnections, {}, 0);
+  for (const auto& [process, draining] : predecessors_)
+    scrape.add(metrics::kPredecessorConnections, {}, draining.connections);
   if (!config_->cluster.members.empty()) add_cluster(shared_.membership, scrape);
   if (tls_files_.authority) scrape.add(metrics::kCaExpiry, {}, tls::expiry_of(*tls_files_.authority));
   for (const auto& parent : config_->upstream.parents)
-    scrape.add(metrics::kParentUp, {parent->name}, Clock::now() >= parent->down_until.load());
+    scrape.add(metrics::kParentUp, {parent->name}, !parent->has_failed);
   scrape.add(metrics::kLogDropped, {}, shared_.access_log.dropped_lines());
   scrape.add(metrics::kReloads, {"applied"}, reloads_applied_);
   scrape.add(metrics::kReloads, {"rejected"}, reloads_rejected_);

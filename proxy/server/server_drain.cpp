@@ -1,4 +1,5 @@
 // The part of Server that winds down, for a signal or for a successor.
+#include "proxy/control/line_socket.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/server/server.hpp"
 #include "proxy/server/supervisor.hpp"
@@ -21,7 +22,21 @@ void Server::drain() {
   check_drained();
 }
 
+// It has the admin port now, and counts our connections there.
+void Server::report_to_successor() {
+  next_report_ = loop_.now() + Milliseconds(500);
+  sdp::UniqueFd socket = control::LineSocket::connect_successor(*config_);
+  try {
+    if (socket)
+      control::LineSocket(std::move(socket))
+          .send({{"command", "draining"}, {"connections", shared_.admission.open()}});
+  } catch (const std::runtime_error& error) {
+    log::debug(error.what());
+  }
+}
+
 void Server::check_drained() {
+  if (replaced_ && loop_.now() >= next_report_) report_to_successor();
   bool done = shared_.admission.open() == 0;
   if (done) {
     on_each_worker([&done, keeps_links = loop_.now() < keep_links_until_](Worker& worker) {
@@ -48,6 +63,10 @@ Bequest Server::bequest() {
 void Server::release_disk() {
   shared_.succession.has_begun = true;
   shared_.pins.set_released(true);
+  flush_usage();
+  shared_.book.save();
+  shared_.book.is_released = true;
+  shared_.book.savings.take_due(kNever);  // The successor will settle that.
   for (const auto& tier : shared_.cache.disks()) tier->disk.release();
 }
 
@@ -58,6 +77,7 @@ void Server::release_verbs() {
 void Server::reclaim() {
   shared_.succession.has_begun = false;
   shared_.pins.set_released(false);
+  shared_.book.is_released = false;
   for (const auto& tier : shared_.cache.disks()) tier->disk.reclaim();
   if (listeners_) run_on(listening_loop_, [this] { listeners_->resume_verbs(); });
 }

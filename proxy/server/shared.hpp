@@ -3,6 +3,7 @@
 #include "proxy/access/passwords.hpp"
 #include "proxy/cluster/roster.hpp"
 #include "proxy/context/outages.hpp"
+#include "proxy/context/redirects.hpp"
 #include "proxy/context/succession.hpp"
 #include "proxy/context/uplink.hpp"
 #include "proxy/log/access_log.hpp"
@@ -13,6 +14,7 @@
 #include "proxy/store/store.hpp"
 #include "proxy/tls/handshake.hpp"
 #include "proxy/upstream/meter.hpp"
+#include "proxy/usage/book.hpp"
 
 namespace proxy {
 
@@ -32,6 +34,8 @@ struct Shared {
   Succession succession;
   Uplink uplink;
   Outages outages;
+  Redirects redirects;
+  usage::Book book;
   pins::Shelf pins;
   upstream::Accounts accounts;
   std::vector<Services*> workers;

@@ -6,6 +6,7 @@
 #include "proxy/io/sdp_channel.hpp"
 #include "proxy/io/tcp_channel.hpp"
 #include "proxy/server/worker_exchange.hpp"
+#include "proxy/upkeep/settling.hpp"
 #include "proxy/upkeep/uplink_share.hpp"
 #include "sdp/base/socket_user.hpp"
 
@@ -34,11 +35,13 @@ Worker::Worker(Shared& common, const std::shared_ptr<const Config>& config, cons
       logins(loop_, common.passwords),
       upstream(loop_, jobs, config_, common.out_of_descriptors, common.handshaker),
       peers(upstream, common.membership),
-      services{loop_,         jobs,           config_,     common.cache,  common.hasher,
-               common.grants, logins,         upstream,    peers,         common.succession,
-               common.uplink, common.outages, common.pins, common.workers},
+      services{loop_,         jobs,           config_,          common.cache, common.hasher,
+               common.grants, logins,         upstream,         peers,        common.succession,
+               common.uplink, common.outages, common.redirects, common.pins,  common.workers},
       last_id_(index) {
   upstream.accounts = &common.accounts;
+  upstream.tallies.book = &common.book;
+  upstream.tallies.on_news = [this] { upkeep::settle_savings(services); };
   upstream.pay = std::bind_front(upkeep::pay_for_uplink, std::ref(services));
   reconfigure(config, tls_files);
 }
@@ -48,6 +51,7 @@ Worker::~Worker() { close_all(); }
 void Worker::close_all() {
   services.is_closing = true;
   services.mailbox.clear();
+  while (const Job* job = services.chores.dequeue()) delete job;
   while (const Job* job = jobs.dequeue()) delete job;
   while (Connection* connection = connections.dequeue()) {
     if (connection->exchange != nullptr) connection->channel().abort();  // A cut reply must not look whole.
@@ -55,6 +59,7 @@ void Worker::close_all() {
   }
   upstream.pool.clear();
   upstream.member_pool.clear();
+  upstream.tallies.flush();
   submit_log();
 }
 
@@ -93,14 +98,24 @@ std::optional<Refusal> Worker::admit(Transport transport, const Address& peer) {
   return refusal;
 }
 
+// Asking the kernel costs as much as a short connection does, so in a flood only some are known.
+bool Worker::may_ask_for_user() {
+  constexpr Duration kEach = Milliseconds(2);
+  constexpr Duration kBurst = std::chrono::seconds(2);
+  if (users_asked_until_ > loop_.now()) return false;
+  users_asked_until_ = std::max(users_asked_until_, loop_.now() - kBurst) + kEach;
+  return true;
+}
+
 void Worker::accept(sdp::UniqueFd socket, const Address& peer,
                     const std::shared_ptr<pins::Recording>& recording) {
-  const bool is_anothers =
-      config_->access.own_user_only && sdp::user_of_tcp_peer(socket.get(), peer) != geteuid();
+  const bool asks_user =
+      config_->access.own_user_only || recording || (access::is_on_this_host(peer) && may_ask_for_user());
+  const std::optional<uid_t> user = asks_user ? sdp::user_of_tcp_peer(socket.get(), peer) : std::nullopt;
   auto channel = std::make_unique<TcpChannel>(loop_, std::move(socket));
   if (admit(Transport::Tcp, peer)) return channel->abort();
   auto* connection = new Connection(*this, std::move(channel), peer, Transport::Tcp, counts_by_client());
-  connection->is_another_users = is_anothers;
+  connection->unix_user = user.value_or(Connection::kNoUser);
   connection->is_recorded = recording != nullptr;
   if (recording) recordings[connection] = recording;
 }
@@ -111,10 +126,10 @@ void Worker::accept(sdp::StreamPtr stream) {
   if (has_successor_)
     stream->link()->retire();  // It may have been in its handshake when the others were told.
   if (admit(transport, peer)) return stream->refuse();
-  const bool is_anothers = config_->access.own_user_only && stream->link()->peer_user() != geteuid();
+  const std::optional<uid_t> user = stream->link()->peer_user();
   auto* connection = new Connection(*this, std::make_unique<SdpChannel>(loop_, std::move(stream)), peer,
                                     transport, counts_by_client());
-  connection->is_another_users = is_anothers;
+  connection->unix_user = user.value_or(Connection::kNoUser);
 }
 
 void Worker::drain(bool has_successor) {
@@ -159,7 +174,9 @@ void Worker::record(const log::Record& record, Duration measured) {
   auto& totals = counters.transports[index_of(record.transport)];
   ++totals.by_status[record.status];
   totals.duration.observe(std::chrono::duration<double>(measured).count());
-  if (!record.failure_kind.empty()) ++counters.failures[{record.status, record.failure_kind}];
+  if (!record.failure_kind.empty())
+    ++counters.failures[{record.status, record.failure_kind, record.via_parent}];
+  if (!record.rule.empty()) ++counters.denials[std::string(record.rule)];
   ++counters.cache_results[static_cast<std::size_t>(record.cache)];
   if (config_->log.access.empty()) return;
   log::append_line(log_lines_, record, config_->log);

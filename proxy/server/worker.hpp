@@ -70,6 +70,7 @@ class Worker final : public sdp::Acceptor, Pinned {
   void on_refused(Transport transport, sdp::Refusal reason) override;
   std::optional<Refusal> admit(Transport transport, const Address& peer);
   [[nodiscard]] bool counts_by_client() const { return config_->server.connections_per_client_max != 0; }
+  bool may_ask_for_user();
   void submit_log();
   void release_spare_memory();
 
@@ -80,6 +81,7 @@ class Worker final : public sdp::Acceptor, Pinned {
   DeferredCall log_submission_{loop_, [this] { submit_log(); }};
   DeferredCall memory_release_{loop_, [this] { release_spare_memory(); }};
   std::uint64_t last_id_;
+  TimePoint users_asked_until_;
   bool has_successor_ = false;
 };
 

@@ -10,9 +10,11 @@ WorkerExchange::WorkerExchange(Worker& worker) : Exchange(worker.services), work
 void WorkerExchange::serve(Connection& connection) {
   connection_ = &connection;
   sent_counted_ = received_counted_ = 0;
-  Exchange::serve({&connection.channel(), connection.peer, connection.transport, &connection.own_upstream,
-                   connection.interception.get(), connection.is_another_users,
-                   connection.is_recorded ? worker_.recordings[&connection].lock() : nullptr});
+  Exchange::serve(
+      {&connection.channel(), connection.peer, connection.transport, &connection.own_upstream,
+       connection.interception.get(),
+       connection.unix_user != Connection::kNoUser ? std::optional(connection.unix_user) : std::nullopt,
+       connection.is_recorded ? worker_.recordings[&connection].lock() : nullptr});
 }
 
 Task<Done> WorkerExchange::serve_member(const Context& call, Channel& channel) {
@@ -20,6 +22,7 @@ Task<Done> WorkerExchange::serve_member(const Context& call, Channel& channel) {
 }
 
 void WorkerExchange::count_bytes() {
+  if (is_member_call()) return;
   auto& totals = worker_.counters.transports[index_of(connection_->transport)];
   totals.bytes_sent += bytes_sent() - std::exchange(sent_counted_, bytes_sent());
   totals.bytes_received += bytes_received() - std::exchange(received_counted_, bytes_received());
@@ -41,7 +44,7 @@ void WorkerExchange::on_finished(bool keep_alive) {
   if (keep_alive) {
     connection_->become_idle();
   } else {
-    count_bytes();  // A member's call has no reply.
+    count_bytes();
     connection_->close();
   }
   worker_.recycle(*this);

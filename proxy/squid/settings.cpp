@@ -1,4 +1,9 @@
 // The directives that set one value, and `cache`.
+#include <re2/re2.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <ranges>
+
 #include "proxy/config/listen.hpp"
 #include "proxy/http/text.hpp"
 #include "proxy/squid/parts.hpp"
@@ -51,13 +56,22 @@ Toml forwarded_for_setting(const Line& line) {
 
 Toml query_strings_setting(const Line& line) { return line.word(1) == "off" ? "true" : "false"; }
 
+// Squid's workers each have their own file, and ours share one.
+std::string for_one_process(Bytes path) {
+  static const re2::RE2 of_worker(R"([-_./]?\$\{process_(number|name)\})");
+  std::string shared = boost::replace_all_copy(std::string(path), "${service_name}", "squid");
+  re2::RE2::GlobalReplace(&shared, of_worker, "");
+  return shared;
+}
+
 Toml access_log_setting(const Line& line) {
   const Bytes path = line.word(1).substr(line.word(1).find(':') + 1);
   if (path == "none") return line.words.size() == 2 ? Toml(toml_string("off")) : std::nullopt;
   const bool is_native =
       line.words.size() == 2 || (line.words.size() == 3 && line.word(2).ends_with("squid"));
-  return is_native && path.starts_with('/') && !path.starts_with("//") ? Toml(toml_string(path))
-                                                                       : std::nullopt;
+  return is_native && path.starts_with('/') && !path.starts_with("//")
+             ? Toml(toml_string(for_one_process(path)))
+             : std::nullopt;
 }
 
 struct Setting {
@@ -73,12 +87,15 @@ constexpr std::array kSettings{
     Setting{"request_header_max_size", "http.header_bytes_max", head_size_setting},
     Setting{"request_timeout", "http.request_head_timeout_ms", time_setting},
     Setting{"client_idle_pconn_timeout", "http.idle_timeout_ms", time_setting},
+    Setting{"persistent_request_timeout", "http.idle_timeout_ms", time_setting},
     Setting{"forwarded_for", "http.forwarded_for", forwarded_for_setting},
     Setting{"visible_hostname", "http.via_name", name_setting},
     Setting{"connect_timeout", "upstream.connect_timeout_ms", time_setting},
     Setting{"read_timeout", "upstream.response_timeout_ms", time_setting},
     Setting{"server_idle_pconn_timeout", "upstream.idle_timeout_ms", time_setting},
+    Setting{"pconn_timeout", "upstream.idle_timeout_ms", time_setting},
     Setting{"cache_mem", "cache.memory_bytes_max", size_setting},
+    Setting{"cache_access_log", "log.access", access_log_setting},
     Setting{"access_log", "log.access", access_log_setting},
     Setting{"strip_query_terms", "log.query_strings", query_strings_setting},
 };
@@ -108,25 +125,42 @@ void import_ports(Conf& conf, Draft& draft) {
 }
 
 void import_disk(Conf& conf, Draft& draft) {
-  bool has_disk = false;
-  for (const Line* line : conf.take("cache_dir")) {
-    const auto megabytes = sdp::parse_decimal(line->word(3), UINT32_MAX);
-    if (!megabytes || *megabytes == 0 || std::exchange(has_disk, true)) {
-      draft.leave_out(*line, "sdproxy has one directory, of at least 1 MiB");
+  const std::vector<const Line*> counts = conf.take("workers");
+  const std::uint64_t workers =
+      counts.empty()
+          ? 1
+          : std::max<std::uint64_t>(1, sdp::parse_decimal(counts.back()->word(1), 1024).value_or(1));
+  std::map<std::string, std::uint64_t> megabytes;
+  std::vector<std::string> paths;
+  const std::vector<const Line*> lines = conf.take("cache_dir");
+  for (const Line* line : lines) {
+    const auto size = sdp::parse_decimal(line->word(3), UINT32_MAX);
+    if (!size || *size == 0) {
+      draft.leave_out(*line, "a directory must have at least 1 MiB");
       continue;
     }
+    const bool is_one_workers = line->word(2).find("${process_") != Bytes::npos;
+    if (is_one_workers)
+      draft.leave_out(*line, http::join("the workers share one directory, with the space of all ", workers));
     // Beside Squid's own, whose files we cannot read.
-    const Bytes folder = line->word(2);
-    draft.set("cache.disk_path",
-              toml_string(http::join(folder.substr(0, folder.find_last_not_of('/') + 1), "-sdproxy")));
-    draft.set("cache.disk_bytes_max", toml_string(http::join(*megabytes, "MiB")));
+    const std::string folder = for_one_process(line->word(2));
+    const std::string path = folder.substr(0, folder.find_last_not_of('/') + 1) + "-sdproxy";
+    if (!megabytes.contains(path)) paths.push_back(path);
+    megabytes[path] += *size * (is_one_workers ? workers : 1);
   }
+  if (paths.empty()) return;
+  const auto [least, most] = std::ranges::minmax(megabytes | std::views::values);
+  if (least != most)
+    draft.leave_out(*lines.back(), "our directories have equal shares, so each gets as much as the smallest");
+  draft.set("cache.disk_path", paths.size() == 1 ? toml_string(paths.front()) : toml_list(paths));
+  draft.set("cache.disk_bytes_max", toml_string(http::join(least * paths.size(), "MiB")));
 }
 
 }  // namespace
 
 void import_settings(Conf& conf, Draft& draft) {
   draft.set("http.forwarded_for", toml_string("append"));  // Squid's default.
+  draft.set("log.access", toml_string("stdout"));  // Squid's own is a file that we may not be let write.
   for (const Setting& setting : kSettings) {
     for (const Line* line : conf.take(setting.directive)) {
       const Toml value = setting.read(*line);

@@ -85,11 +85,16 @@ void Body::spoil() {
   progress.notify();
 }
 
-std::uint64_t Body::count_saved(std::uint64_t bytes) {
-  std::uint64_t unread = unread_bytes_.load(std::memory_order_relaxed);
-  while (unread > 0 && !unread_bytes_.compare_exchange_weak(unread, unread - std::min(unread, bytes))) {
+std::array<std::uint64_t, 2> Body::take_unread(std::uint64_t bytes) {
+  std::array<std::uint64_t, 2> taken{};
+  for (std::size_t source = 0; source < taken.size(); ++source) {
+    std::uint64_t unread = unread_bytes_[source].load(std::memory_order_relaxed);
+    while (unread > 0 &&
+           !unread_bytes_[source].compare_exchange_weak(unread, unread - std::min(unread, bytes))) {
+    }
+    bytes -= taken[source] = std::min(unread, bytes);
   }
-  return bytes - std::min(unread, bytes);
+  return taken;
 }
 
 bool Body::brings_soon(const Lease& lease, std::uint64_t position) const {

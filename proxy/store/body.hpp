@@ -73,8 +73,8 @@ class Body : public std::enable_shared_from_this<Body>, Pinned {
   void start_passing();
   // No more of this version is to be had, but for what is on its way.
   void spoil();
-  // How many of these bytes, which a client is being sent, were not fetched for it.
-  std::uint64_t count_saved(std::uint64_t bytes);
+  // How many of these bytes, which are being read, were fetched for that: from members, and from the origin.
+  std::array<std::uint64_t, 2> take_unread(std::uint64_t bytes);
 
   // Against the digest in its URL, if that has one.
   enum class Digest : std::uint8_t { Unchecked, Checking, Matched };
@@ -127,7 +127,7 @@ class Body : public std::enable_shared_from_this<Body>, Pinned {
   Charge charge_;
   std::atomic<BodyFile*> file_{nullptr};  // Owned.
   std::atomic<std::uint64_t> length_;
-  std::atomic<std::uint64_t> unread_bytes_{0};
+  std::array<std::atomic<std::uint64_t>, 2> unread_bytes_{};
   std::atomic<std::size_t> memory_bytes_{0};
   std::atomic<bool> settled_{false};
   std::atomic<bool> passing_{false};

@@ -217,7 +217,7 @@ bool Claim::commit(const Segment& segment, std::uint64_t count) {
   {
     const std::scoped_lock lock(body_->mutex_);
     whole = !body_->is_settled() && body_->segments_.put(segment) == segment.end;
-    body_->unread_bytes_ += count;
+    body_->unread_bytes_[is_from_member ? 0 : 1] += count;
     body_->settle_if_whole();
     move_to(segment.end);
   }

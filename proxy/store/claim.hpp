@@ -75,6 +75,8 @@ class Claim : Pinned {
   [[nodiscard]] std::uint64_t position() const { return lease_.position; }
   [[nodiscard]] std::uint64_t reach() const { return lease_.reach; }
 
+  bool is_from_member = false;
+
  private:
   // These need the body's lock.
   void lease_gap(std::uint64_t first, std::uint64_t end);

@@ -62,8 +62,13 @@ std::size_t StoredBody::read_pieces(Pieces into) {
 
 void StoredBody::advance(std::size_t count) {
   if (count == 0) return;
-  (body_.file() != nullptr ? served_.from_disk : served_.from_memory) += count;
-  served_.saved += body_.count_saved(count);
+  if (served_ != nullptr) {
+    (body_.file() != nullptr ? served_->from_disk : served_->from_memory) += count;
+    const auto [from_members, from_origin] = body_.take_unread(count);
+    served_->from_members += from_members;
+    served_->from_origin += from_origin;
+    bytes_from_members_ += from_members;
+  }
   position_ += count;
   failed_reads_ = 0;
   if (position_ >= view_.end) view_expires_ = {};

@@ -9,7 +9,9 @@ namespace proxy::store {
 struct ServedBytes {
   std::uint64_t from_memory = 0;
   std::uint64_t from_disk = 0;
-  std::uint64_t saved = 0;
+  // Those of them that were fetched for their reader.
+  std::uint64_t from_members = 0;
+  std::uint64_t from_origin = 0;
 };
 
 // Gets the bytes that a reader has come to and that nobody is bringing.
@@ -31,7 +33,7 @@ class StoredBody final : public BodySource {
     bool may_read_all = false;  // Its reader has a right to the rest of the body too.
   };
 
-  StoredBody(Actor& reader, Body& body, Cursor& cursor, Range range, GapFiller& gaps, ServedBytes& served)
+  StoredBody(Actor& reader, Body& body, Cursor& cursor, Range range, GapFiller& gaps, ServedBytes* served)
       : reader_(reader),
         body_(body),
         cursor_(cursor),
@@ -61,6 +63,7 @@ class StoredBody final : public BodySource {
   FileSpan in_file() override;
   void advance(std::size_t count) override;
   [[nodiscard]] std::uint64_t activity() const override { return position_; }
+  [[nodiscard]] std::uint64_t bytes_from_members() const { return bytes_from_members_; }
 
  private:
   using View = Cursor::View;
@@ -73,7 +76,8 @@ class StoredBody final : public BodySource {
   Cursor& cursor_;
   Waiter progress_;
   GapFiller& gaps_;
-  ServedBytes& served_;
+  ServedBytes* served_;  // Null if it is for a member, whose client is yet to read them.
+  std::uint64_t bytes_from_members_ = 0;
   std::uint64_t position_;
   std::uint64_t end_;
   bool may_read_all_;

@@ -23,6 +23,7 @@ class TlsChannel final : public Channel {
   [[nodiscard]] int error() const override;
   [[nodiscard]] bool connected() const override { return true; }
   [[nodiscard]] Transport transport() const override { return below_->transport(); }
+  [[nodiscard]] std::size_t unread_bytes() const override { return unread_.size() + below_->unread_bytes(); }
   std::size_t write(Pieces pieces) override;
   void reset_on_close(bool reset) override;
   void shutdown() override;

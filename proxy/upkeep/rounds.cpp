@@ -19,7 +19,7 @@ void Rounds::make_round() {
   if (!is_in_cluster && services_.cache.disks().empty()) return;
   next_.run_by(services_.loop.now() + kRoundPeriod);
   if (!is_tending_ && !services_.pins.is_empty())
-    start_errand(services_.loop, services_.jobs, [this](Job& job) { return tend_pins(job); });
+    start_errand(services_.loop, services_.chores, [this](Job& job) { return tend_pins(job); });
   const cluster::RosterPtr roster = is_in_cluster ? services_.peers.membership.roster() : nullptr;
   if (roster && !services_.draining) call_on_members(*roster);
 }
@@ -32,18 +32,31 @@ void Rounds::call_on_members(const cluster::Roster& roster) {
   // member.
   const std::size_t step = count_ % 2 == 0 || others == 1 ? 1 : 2 + (count_ / 2 % (others - 1));
   ++count_;
-  const cluster::MemberPtr& member = roster.members[(roster.self.value_or(0) + step) % size];
-  start_errand(services_.loop, services_.jobs, [this, member](Job& job) { return call_on(job, member); });
+  std::vector due{roster.members[(roster.self.value_or(0) + step) % size]};
+  for (std::size_t tried = 0; tried < size && due.size() < 2; ++tried) {
+    const cluster::MemberPtr& member = roster.members[++last_missed_ % size];
+    if (member->seems_down() && member != due.front()) due.push_back(member);
+  }
+  for (const cluster::MemberPtr& member : due)
+    start_errand(services_.loop, services_.chores, [this, member](Job& job) { return call_on(job, member); });
 }
 
 Task<Done> Rounds::call_on(Job& job, cluster::MemberPtr member) {
   ++calls_;
   const cluster::RosterPtr roster = services_.peers.membership.roster();
-  const cluster::Question question{
+  const cluster::Question look{
       .home = roster && roster->self ? roster->members[*roster->self]->address.text() : "",
-      .may_be_starting = !job.expired(began_ + kStartingTime)};
-  Task<std::optional<cluster::Reply>> asking = services_.peers.tell(job, member, question);
-  const std::optional<cluster::Reply> reply = co_await asking;
+      .is_a_look = true};
+  Task<Result<cluster::Call>> asking = services_.peers.ask(job, member, look);
+  Result<cluster::Call> call = co_await asking;
+  std::optional<cluster::Reply> reply;
+  if (call) {
+    reply = call->reply;
+    services_.peers.hang_up(std::move(*call));
+  } else if (call.error().status != 503 && (member->has_answered || job.expired(began_ + kStartingTime))) {
+    member->set_problem(call.error().cause);
+    member->is_missing = true;
+  }
   const bool shares_pins = reply && reply->pins_digest != 0 && services_.pins.is_open();
   if (shares_pins && reply->pins_digest != digest_of_pins(services_.pins)) {
     const auto problems = co_await learn_pins(job, services_, member);

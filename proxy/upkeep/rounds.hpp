@@ -21,7 +21,8 @@ class Rounds {
   Services& services_;
   const TimePoint began_ = Clock::now();
   std::size_t count_ = 0;
-  std::size_t calls_ = 0;  // Those under way.
+  std::size_t last_missed_ = 0;  // Those that seem down are called on in turn too.
+  std::size_t calls_ = 0;        // Those under way.
   bool is_tending_ = false;
   log::Throttle complaints_;
   DeferredCall next_{services_.loop, [this] { make_round(); }};

@@ -55,7 +55,7 @@ Task<Result<FetchPtr>> Fetch::start(Job& job, Services& services, const std::sha
   bool fresh = order.request.is_connect() || (is_repeatable(order.request) && is_streamed(order));
   for (;;) {
     std::optional<Setback> setback = co_await fetch->attempt(job, order, fresh);
-    if (!setback && config->cluster.origin_rate_max != 0) fetch->start_meter(order.caller);
+    if (!setback) fetch->start_counting(order.caller);
     if (!setback && order.request.follows_redirect && order.path.empty() && !is_streamed(order))
       co_return co_await follow_redirect(job, std::move(fetch), order);
     if (!setback) co_return std::move(fetch);
@@ -99,6 +99,12 @@ Task<Done> Fetch::drain(Job& job) {
     if (!done()) co_await job.wait_unless(has_input(), deadline);
   }
   co_return Done{};
+}
+
+void Fetch::start_counting(const access::Caller& caller) {
+  tally_.open(services_.tallies, caller, &usage::Amounts::fetched);
+  tally_.watch(channel().bytes_in, channel().bytes_in);
+  if (config_->cluster.origin_rate_max != 0) start_meter(caller);
 }
 
 void Fetch::start_meter(const access::Caller& caller) {
@@ -255,6 +261,7 @@ Result<> Fetch::take_head(const Order& order) {
     return {};
   }
   answered_ = true;
+  if (parent() != nullptr && parent()->has_failed) parent()->has_failed = false;
   tunnel_ = request.is_connect() ? response_.status / 100 == 2 : response_.status == 101;
   response_.keep_alive &= !tunnel_ && !request.is_connect();
   begin(channel(), response_.framing);
@@ -270,6 +277,9 @@ void Fetch::recycle() {
   constexpr std::size_t kKeptTextBytesMax = 4096;
   constexpr std::uint64_t kBulkBytes = 16384;
   const bool reusable = answered_ && response_.keep_alive && done() && is_request_sent() && channel().flush();
+  if (answered_ && !reusable && !tunnel_ && problem() != nullptr && !tally_.host().empty())
+    services_.tallies.book->troubles.note(tally_.host(), "cut");
+  tally_.close(answered_ && !done() ? channel().unread_bytes() : 0);
   upload_.reset();
   if (meter_) meter_->count();
   meter_.reset();

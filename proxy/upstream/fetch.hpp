@@ -91,6 +91,7 @@ class Fetch final : public BodyReader {
   Attempt read_head(Job& job, const Order& order, ParentWatch* watch);
   // Leaves a final head complete. An interim one is passed on and cleared.
   Result<> take_head(const Order& order);
+  void start_counting(const access::Caller& caller);
   void start_meter(const access::Caller& caller);
   Setback on_closed(bool heard);
   [[nodiscard]] bool can_resend(const Order& order) const;
@@ -105,6 +106,7 @@ class Fetch final : public BodyReader {
   std::optional<Upload> upload_;
   std::unique_ptr<Relayed> relayed_;
   std::unique_ptr<Meter> meter_;
+  usage::Tally tally_;
   http::Response response_;
   std::string head_;
   std::string small_body_;              // Kept, so that the request can be sent again.

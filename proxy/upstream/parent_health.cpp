@@ -32,7 +32,10 @@ class Probe final : public Job {
     for (bool current = true; current; current = config_ == services_.config) {
       const bool alive = co_await ask();
       if (alive) {
-        if (parent_.frozen.exchange(false)) parent_.down_until = TimePoint{};
+        if (parent_.frozen.exchange(false)) {
+          parent_.down_until = TimePoint{};
+          parent_.has_failed = false;
+        }
         break;
       }
       const TimePoint again = loop().now() + config_->upstream.parent_retry;
@@ -77,6 +80,7 @@ class Probe final : public Job {
 void mark_down(const Parent& parent, const Config& config, TimePoint now, Bytes cause) {
   const Duration retry = config.upstream.parent_retry;
   const TimePoint before = parent.down_until;
+  parent.has_failed = true;
   parent.down_until = std::max(before, now + retry);
   // The clock starts at boot, so its zero need not be long ago.
   if (before == TimePoint{} || before + retry < now)

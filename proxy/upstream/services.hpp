@@ -6,6 +6,7 @@
 #include "proxy/upstream/meter.hpp"
 #include "proxy/upstream/pool.hpp"
 #include "proxy/upstream/resolver.hpp"
+#include "proxy/usage/tally.hpp"
 
 namespace proxy::upstream {
 
@@ -41,6 +42,7 @@ class Services : Pinned {
   Pool member_pool;  // Apart, since each of these may hold a link open.
   Resolver resolver;
   Counters counters;
+  usage::Tallies tallies{loop, config};
   // For a limit on the uplink. Set before any request.
   Accounts* accounts = nullptr;
   Pay pay;

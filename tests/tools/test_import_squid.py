@@ -65,6 +65,20 @@ def imported(folder, text, **options):
 
 
 @pytest.mark.local
+def test_workers_macros_the_default_log_and_an_old_name(tmp):
+    result = imported(tmp, """workers 4
+        cache_dir aufs /cache1/squid${process_number} 1000 16 256
+        cache_dir aufs /cache2/${service_name}/${process_number}/ 1000 16 256
+        persistent_request_timeout 1 minute
+        """)
+    config = tomllib.loads(result.stdout)
+    assert config["cache"] == {"disk_path": ["/cache1/squid-sdproxy", "/cache2/squid-sdproxy"], "disk_bytes_max": "8000MiB"}
+    assert config["log"] == {"access": "stdout"} and config["http"]["idle_timeout_ms"] == 60000 and result.stderr.count("the space of all 4") == 2
+    for line, wanted in [("access_log none", "off"), ("access_log daemon:/var/log/access-${process_number}.log squid", "/var/log/access.log")]:
+        assert tomllib.loads(imported(tmp, line).stdout)["log"] == {"access": wanted}
+
+
+@pytest.mark.local
 def test_settings_carry_over_and_the_rest_is_listed(tmp):
     result = imported(tmp, """http_port 127.0.0.1:8080
         http_port 3129 intercept

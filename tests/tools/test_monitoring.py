@@ -30,6 +30,7 @@ def test_every_dashboard_query_has_data_in_a_real_prometheus(start_cluster, ngin
 
     def all_have_data_under_load():
         ab(proxy, nginx.url("/cached/1k"), 20, 20000)
+        proxy.get("http://127.0.0.1:1/").message()
         return all(map(has_data, queries))
 
     try:
@@ -53,7 +54,9 @@ GOING_BAD = {
     "SdproxyLogDropping": ({"sdproxy_access_log_dropped_lines_total": "0x9 1+1x20"}, {}),
     "SdproxyReloadRejected": ({'sdproxy_config_reloads_total{result="rejected"}': "0x14 1x15"}, {"result": "rejected"}),
     "SdproxyCaExpiring": ({"sdproxy_ca_expiry_timestamp_seconds": f"{30 * 86400 + 600}x30"}, {}),
-    "SdproxyMemberDown": ({'sdproxy_cluster_members{state="down"}': "0x9 1x20", "sdproxy_cluster_failures_total": "0x9 1+1x20"}, {"state": "down"}),
+    "SdproxyMemberDown": ({'sdproxy_cluster_member_down{member="a",instance="b"}': "_x10 1x20", 'sdproxy_cluster_member_down{member="a",instance="c"}': "_x10 1x20"}, {"member": "a"}),
+    "SdproxyOriginFailing": ({'sdproxy_origin_errors_total{host="a",cause="429"}': "0x9 60+60x20"}, {"host": "a", "cause": "429"}),
+    "SdproxyPinLacking": ({'sdproxy_pins{state="lacking"}': "0x9 1x20"}, {"state": "lacking"}),
     "SdproxyNotListed": ({"sdproxy_cluster_listed": "1x9 0x20"}, {}),
     "SdproxyDiskDown": ({"sdproxy_cache_disk_up": "1x9 0x20"}, {}),
     "SdproxyDiskErrors": ({"sdproxy_cache_disk_errors_total": "0x14 1x15"}, {}),

@@ -9,7 +9,9 @@ import threading
 
 import pytest
 from support.env import BUILD, eventually, free_port, run
+from support.files import fetch
 from support.load import hold
+from support.outage import pin
 
 pytestmark = pytest.mark.unsanitized
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -19,10 +21,10 @@ class Page:
     def __init__(self, driver):
         self.driver = driver
 
-    def open(self, proxy, width=1280):
+    def open(self, proxy, width=1280, state="ready"):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False})
         self.driver.get(f"http://127.0.0.1:{proxy.admin_port}/")
-        self.shows("state", "ready")
+        self.shows("state", state)
 
     def evaluate(self, expression):
         return self.driver.execute_script(f"return {expression}")
@@ -65,7 +67,7 @@ def test_errors_refusals_and_hits(page, start_proxy, nginx):
     proxy.get(nginx.url("/10")).message()
     with pytest.raises(ConnectionError):
         proxy.get(nginx.url("/10")).message()
-    for cause in ["403 denied by the rules", "502 origin refused", "refused on local: connections max"]:
+    for cause in ["403 denied by access.connect_ports", "502 origin refused", "refused on local: connections max"]:
         page.shows("errors", rf"{cause}\t(?!0\t)[\d.]+\t1")
 
 
@@ -120,9 +122,12 @@ def test_a_long_download_among_many_connections_in_a_narrow_window(page, start_w
         page.evaluate("getSelection().selectAllChildren(document.querySelector('#connections tbody tr'))")
         selected, chart = page.evaluate("getSelection().toString()"), page.evaluate("samples.length")
         eventually(lambda: page.evaluate("samples.length") > chart + 1)
+        assert page.evaluate("document.getElementById('paused').offsetWidth") > 0
         assert "origin" in selected and page.evaluate("getSelection().toString()") == selected
         page.evaluate("getSelection().empty(), document.getElementById('sort').value = 'requests'")
         eventually(lambda: "origin" not in page.text("connections"))
+        assert page.evaluate("document.getElementById('paused').offsetWidth") == 0
+        page.shows("downloads", rf"{re.escape(origin.url(path))} to .*0% of 1.0 TiB")
 
 
 @pytest.mark.local
@@ -156,6 +161,82 @@ def test_a_loaded_ring_and_a_cluster(page, start_cluster, origin):
     page.open(proxy)
     used, depth = map(int, page.shows("connections", r"(\d+) of (\d+)").groups())
     assert 0 < used <= depth and "1 up, 0 down" in page.text("cluster")
+
+
+@pytest.mark.local
+def test_a_clusters_bytes_and_a_member_that_dies_while_idle(page, start_cluster, files):
+    members = start_cluster(3)
+    files.add("a", 24 << 20)
+    for member in members:
+        fetch(member, files, "a")
+    page.open(members[2])
+    page.shows("sources", r"(?s)Other members\t\S+ \S+\t[12]?\d.\d MiB.*Spared the origins\t\S+ \S+\t2\d.\d MiB")
+    assert page.text("hit-requests") == "100%"
+    members[1].kill()
+    page.shows("cluster", rf"{members[1].endpoint}: Connection refused\tdown")
+    page.shows("state", "^1 member is down$")
+    assert members[2].metrics().series("cluster_member_down") == members[2].metrics().series("cluster_member_down", member=members[1].endpoint) == [1]
+
+
+@pytest.mark.local
+def test_an_origins_errors_name_its_host_and_redden_the_header(page, start_proxy, origin):
+    proxy = start_proxy()
+    for status in [403, 429, 503, 200]:
+        client = proxy.get(origin.url(f"/{status}"))
+        origin.expect()[1].respond(status, {"Content-Length": 5 if status == 200 else 0, "Connection": "close"}).close()
+        assert client.head().status == status
+    page.open(proxy, state="^most requests are failing$")
+    for cause in ["answers 403", "answers 429", "answers 503", "downloads cut short"]:
+        page.shows("errors", rf"127.0.0.1: {cause}\t\S+\t1")
+    assert page.evaluate("document.getElementById('state').className") == "bad"
+
+
+@pytest.mark.local
+def test_a_failing_disk_reddens_the_header(page, start_proxy, tmp):
+    (tmp / "cache/sdproxy-index.sqlite").mkdir(parents=True)
+    page.open(start_proxy(f"cache.disk_path = '{tmp}/cache'"), state="^the disk is failing$")
+
+
+@pytest.mark.local
+def test_a_dead_parent_is_down_until_it_answers(page, start_proxy, nginx):
+    port = free_port()
+    proxy = start_proxy(f"upstream.parent_retry_ms = 100\n[[upstream.parents]]\nname = 'up'\nurl = 'http://127.0.0.1:{port}'")
+    assert proxy.get(nginx.url("/10")).message().status == 502
+    page.open(proxy, state="1 parent is down")
+    eventually(lambda: page.evaluate("samples.length") > 2)
+    assert "502 parent: refused" in page.text("errors") and "origin" not in page.text("errors") and "Parent up\tdown" in page.text("cluster")
+    start_proxy(port=port)
+    assert proxy.get(nginx.url("/10")).message().status == 200
+    page.shows("cluster", "Parent up\tup")
+
+
+@pytest.mark.local
+def test_each_rule_that_denies_is_named(page, start_proxy):
+    proxy = start_proxy("".join(f"[[access.rules]]\nname = '{name}'\naction = 'deny'\ndomains = ['{host}']\n" for name, host in [('no_"ads"', "a.test"), ("<img src=x>", "b.test")]))
+    assert [proxy.get(f"http://{host}/").message().status for host in ["a.test", "b.test", "b.test"]] == [403] * 3
+    page.open(proxy, state="failing")
+    page.shows("errors", r'(?s)^Cause[^\n]*\n[^\n]*<img src=x>[^\n]*\t2\n[^\n]*no_"ads"[^\n]*\t1$')
+
+
+@pytest.mark.local
+def test_a_takeover_counts_the_old_processs_download(page, start_proxy, origin):
+    old = start_proxy()
+    with long_download(old, origin, "/"):
+        page.open(start_proxy(port=old.port, admin_port=old.admin_port, arguments=["--takeover"]))
+        page.shows("left-out", "^1 connection is still with the process")
+        assert page.text("open") == "1"
+    old.kill()
+    page.shows("left-out", "^None is open.$")
+
+
+@pytest.mark.local
+def test_pins_are_named_only_if_requests_are_shown(page, start_with_disk, nginx):
+    proxy = start_with_disk()
+    pin(proxy, "add", "weights", "--", "curl", "-so", "/dev/null", nginx.url("/cached/1m"))
+    page.open(proxy)
+    page.shows("pins", r"pin 1\t1.0 MiB\t29 days")
+    proxy.reload(proxy.file.read_text() + "admin.show_requests = true")
+    page.shows("pins", "weights")
 
 
 @pytest.mark.verbs

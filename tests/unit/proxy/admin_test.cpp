@@ -2,12 +2,15 @@
 
 #include <gtest/gtest.h>
 
+#include <nlohmann/json.hpp>
+
 #include "proxy/admin/census.hpp"
 
 namespace proxy {
 namespace {
 
 struct Draining final : admin::Subject {
+  nlohmann::ordered_json status() override { return {}; }
   [[nodiscard]] bool ready() const override { return false; }
   std::string metrics_text() override { return "up 1\n"; }
   std::vector<admin::ConnectionRow> connections(std::size_t /*limit*/, admin::Order /*order*/) override {
