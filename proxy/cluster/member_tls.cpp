@@ -45,6 +45,9 @@ tls::SslContext member_context(const SSL_METHOD* method) {
   tls::SslContext context = tls::new_context(method);
   SSL_CTX_set_min_proto_version(context.get(), TLS1_3_VERSION);
   SSL_CTX_set_ciphersuites(context.get(), "TLS_AES_128_GCM_SHA256");
+  // A host's own first choice may cost 25 times as much, and a crowd's download begins with thousands of
+  // handshakes.
+  SSL_CTX_set1_groups_list(context.get(), "P-256");
   SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context.get(), 0);
   SSL_CTX_clear_options(context.get(), SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
