@@ -1,5 +1,5 @@
 // Members know each other by TLS 1.3 with a key made from their secret, and no certificate. No I/O;
-// docs/cluster-protocol.md has the details.
+// docs/internals/cluster-protocol.md has the details.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-// What the disk keeps of one object. docs/disk-format.md describes how.
+// What the disk keeps of one object. docs/internals/disk-format.md describes how.
 #pragma once
 
 #include <optional>

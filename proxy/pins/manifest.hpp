@@ -1,4 +1,4 @@
-// What a pin is: the replies that one command was sent. docs/disk-format.md describes how it is kept.
+// What a pin is: the replies that one command was sent. docs/internals/disk-format.md has its files.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// A stored reply but for its body, as the disk keeps it. docs/disk-format.md lists the fields.
+// A stored reply but for its body, as the disk keeps it. docs/internals/disk-format.md lists the fields.
 #pragma once
 
 #include "proxy/disk/record.hpp"

@@ -1,4 +1,4 @@
-// The bytes of SDP and of our shared-link extension. docs/protocol.md has the tables.
+// The bytes of SDP and of our shared-link extension. docs/internals/protocol.md has the tables.
 #pragma once
 
 #include <array>

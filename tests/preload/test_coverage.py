@@ -40,7 +40,7 @@ def test_every_call_that_could_meet_a_socket_is_replaced_or_in_the_manual():
     declared = re.findall(r"\bextern [^;{(]*?(\w+) *\(([^;{]*)[;{]", text)
     wanted = {name for name, parameters in declared if re.search(DESCRIPTOR, parameters) or re.search(PROCESS, name)} & set(c_library())
     assert {"read", "pwritev2", "aio_write", "daemon", "execle", "fsync"} < wanted, "the headers were not understood"
-    manual = (ROOT / "docs/calls.md").read_text()
+    manual = (ROOT / "docs/internals/calls.md").read_text()
     replaced, left_alone = (set(re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*?\|", part, re.MULTILINE)))) for part in manual.split("## Left to the C library"))
     ours = set(symbols(LIBSDP))
 

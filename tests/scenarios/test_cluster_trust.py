@@ -17,7 +17,7 @@ SECRET = "very-secret-indeed-and-long-enough"
 
 
 def call(member, secret, called=None):
-    """OpenSSL's own client asks for the status, as docs/cluster-protocol.md describes. Returns what it was told."""
+    """OpenSSL's own client asks for the status, as docs/internals/cluster-protocol.md describes. Returns what it was told."""
     called = called or member.endpoint
     derive = lambda purpose: hmac.new(secret, f"sdproxy-member/2 {purpose} {called}".encode(), "sha256").hexdigest()
     command = ["openssl", "s_client", "-quiet", "-tls1_3", "-connect", member.endpoint, "-psk", derive("key"), "-psk_identity", f"sdproxy-member/2 {called} {derive('tag')[:16]}"]
