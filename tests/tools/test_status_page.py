@@ -127,7 +127,8 @@ def test_a_long_download_among_many_connections_in_a_narrow_window(page, start_w
         page.evaluate("getSelection().empty(), document.getElementById('sort').value = 'requests'")
         eventually(lambda: "origin" not in page.text("connections"))
         assert page.evaluate("document.getElementById('paused').offsetWidth") == 0
-        page.shows("downloads", rf"{re.escape(origin.url(path))} to .*0% of 1.0 TiB")
+        page.shows("downloads", rf"(?s){re.escape(origin.url(path))} to .*0% of 1.0 TiB")
+        assert page.evaluate("document.querySelector('#downloads td').offsetWidth") > 250
 
 
 @pytest.mark.local
@@ -170,7 +171,7 @@ def test_a_clusters_bytes_and_a_member_that_dies_while_idle(page, start_cluster,
     for member in members:
         fetch(member, files, "a")
     page.open(members[2])
-    page.shows("sources", r"(?s)Other members\t\S+ \S+\t[12]?\d.\d MiB.*Spared the origins\t\S+ \S+\t2\d.\d MiB")
+    page.shows("sources", r"(?s)Served from members\t\S+ \S+\t[12]?\d.\d MiB.*Spared the origins\t\S+ \S+\t2\d.\d MiB")
     assert page.text("hit-requests") == "100%"
     members[1].kill()
     page.shows("cluster", rf"{members[1].endpoint}: Connection refused\tdown")
