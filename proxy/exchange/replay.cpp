@@ -16,9 +16,13 @@ http::Failure pin_fault(const Replay& replay, Bytes cause) {
           http::join("the pin ", replay.pin->manifest.name, " cannot answer: ", cause)};
 }
 
-bool may_reach_origin_of(const Context& context, const pins::Record& record) {
-  const auto address = Address::parse(record.origin);
-  return !address || context.caller.may_reach({*address, record.origin_name});
+Task<Result<std::string>> read_span(const Context& context, const Replay& replay, pins::Span span) {
+  pins::BlobSource source(context.job, context.services.pins, replay.pin, std::vector(1, span));
+  pins::TextSink sink(context.job.loop(), SIZE_MAX);
+  const bool is_whole = co_await move_body(context.job, source, sink);
+  if (!is_whole)
+    co_return pin_fault(replay, sink.lacks_memory() ? "memory is short" : "one of its files cannot be read");
+  co_return std::move(sink.text);
 }
 
 // With its blanks. Unset if the range of a list begins past its file's end.
@@ -27,26 +31,20 @@ Task<Result<std::optional<std::string>>> read_document(const Context& context, c
   using Document = std::optional<std::string>;
   std::vector<pins::XetList> lists;
   for (const pins::Span& span : replay.choice.spans) {
-    pins::BlobSource source(context.job, context.services.pins, replay.pin, std::vector(1, span));
-    pins::TextSink sink(context.job.loop(), SIZE_MAX);
-    const bool is_whole = co_await move_body(context.job, source, sink);
-    if (!is_whole)
-      co_return pin_fault(replay,
-                          sink.lacks_memory() ? "memory is short" : "one of its files cannot be read");
-    if (!replay.choice.is_xet_list) co_return Document(std::move(sink.text));
-    lists.push_back({span.record->range, std::move(sink.text)});
+    Result<std::string> text = co_await read_span(context, replay, span);
+    if (!text) co_return text.error();
+    if (!replay.choice.is_xet_list) co_return Document(std::move(*text));
+    lists.push_back({span.record->range, std::move(*text)});
   }
   const Document list = pins::xet_list_for(asking.range, std::move(lists));
   if (!list) co_return pin_fault(replay, "it lacks that part of the file");
   co_return list->empty() ? Document() : list;
 }
 
-Task<bool> send_pinned(const Context& context, const Replay& replay, const http::Response& pinned,
-                       BodySource& body, ReplyWriter& reply) {
+Task<bool> send_pinned(const Context& context, const pins::Record& record, const rfc9111::Slice& slice,
+                       const http::Response& pinned, BodySource& body, ReplyWriter& reply) {
   std::string& out = reply.new_head();
   reply.tally.source = usage::Source::Store;
-  const pins::Record& record = *replay.choice.record;
-  const rfc9111::Slice& slice = replay.choice.slice;
   ReplyHead head{record.status, body.limit(SIZE_MAX), false, pinned.get(http::Name::ContentType)};
   if (record.status == 200 && !record.has_blanks && rfc9111::is_not_modified(context.request, pinned)) {
     head.status = 304;
@@ -70,6 +68,44 @@ Task<bool> send_pinned(const Context& context, const Replay& replay, const http:
   return reply.send(head, head.has_body ? body : nothing);
 }
 
+pins::Records within_reach(const Context& context, pins::Records records) {
+  std::erase_if(records, [&context](const pins::Record* record) {
+    const auto address = Address::parse(record->origin);
+    return address && !context.caller.may_reach({*address, record->origin_name});
+  });
+  return records;
+}
+
+std::optional<Replay> find_listing(const Context& context, const pins::HubFile& file,
+                                   const Standings& standings) {
+  for (const auto& [pin, shown] : standings) {
+    const pins::Records pages = pin->readable_under(http::join(context.request.url.origin, file.listing()),
+                                                    shown.identity, context.job.loop().unix_ms());
+    if (auto choice = pins::choose_listing(within_reach(context, pages)))
+      return Replay{pin, std::move(*choice)};
+  }
+  return std::nullopt;
+}
+
+Task<Result<>> send_from_listing(const Context& context, const pins::HubFile& file, const Replay& replay,
+                                 ReplyWriter& reply) {
+  for (const pins::Span& span : replay.choice.spans) {
+    Result<std::string> page = co_await read_span(context, replay, span);
+    if (!page) co_return page.error();
+    const std::optional<pins::HubFile::Description> described =
+        file.described_by(*page, http::join(context.request.url.scheme(), context.request.url.authority));
+    if (!described) continue;
+    http::Response head;
+    head.gather(described->head);
+    if (const auto failure = head.parse(true)) co_return pin_fault(replay, failure->cause);
+    const pins::Record record{.status = 200, .length = static_cast<std::int64_t>(described->size)};
+    TextBody nothing("");
+    Task<bool> sending = send_pinned(context, record, replay.choice.slice, head, nothing, reply);
+    co_return whole_or_cut(co_await sending);
+  }
+  co_return pin_fault(replay, "it lacks that file");
+}
+
 }  // namespace
 
 Standings standings_of(const Context& context, const pins::Asking& asking) {
@@ -77,7 +113,7 @@ Standings standings_of(const Context& context, const pins::Asking& asking) {
   Standings standings;
   for (pins::PinPtr& pin : shelf.with_origin(context.request.url.origin)) {
     // Elsewhere, all that can matter is that a credential is refused.
-    if (asking.credentials.empty() && pin->records_at(asking.place.key).empty()) continue;
+    if (asking.credentials.empty() && !asking.hub_file && pin->records_at(asking.place.key).empty()) continue;
     if (auto shown = pin->identify(asking, shelf.secrets(), context.job.loop().unix_ms()))
       standings.push_back({std::move(pin), std::move(*shown)});
   }
@@ -91,10 +127,8 @@ std::optional<Replay> find_replay(const Context& context, const pins::Asking& as
   for (const auto& [pin, shown] : standings) {
     if (!is_out && !shown.vouched) continue;
     const pins::Identity& identity = is_out ? shown.identity : shown.vouched->holder;
-    pins::Records records = pin->readable(asking.place.key, identity, now_ms);
-    std::erase_if(records,
-                  [&context](const pins::Record* record) { return !may_reach_origin_of(context, *record); });
-    std::optional<pins::Choice> choice = pins::choose(asking, std::move(records));
+    std::optional<pins::Choice> choice =
+        pins::choose(asking, within_reach(context, pin->readable(asking.place.key, identity, now_ms)));
     if (!choice) continue;
     // Anyone can pin an error page, which must not hide the file from the others.
     const bool is_better = !replay || (replay->choice.record->status >= 400 && choice->record->status < 400);
@@ -105,7 +139,7 @@ std::optional<Replay> find_replay(const Context& context, const pins::Asking& as
     const pins::Record& chosen = *replay->choice.record;
     if ((!chosen.has_blanks && chosen.status < 400) || replay->stand_ins.size() == kStandInsMax) break;
   }
-  return replay;
+  return !replay && is_out && asking.hub_file ? find_listing(context, *asking.hub_file, standings) : replay;
 }
 
 Task<Result<>> send_replay(const Context& context, const pins::Asking& asking, const Replay& replay,
@@ -115,6 +149,8 @@ Task<Result<>> send_replay(const Context& context, const pins::Asking& asking, c
     return pins::fill_blanks(text, replay.stand_ins, context.services.pins.secrets().front());
   };
   context.trail.cache = log::CacheResult::FromPin;
+  if (asking.hub_file && replay.choice.is_hub_listing)
+    co_return co_await send_from_listing(context, *asking.hub_file, replay, reply);
   const bool is_get = context.request.is_get();
   const bool is_filled_in = is_get && record.is_document && !record.is_of_file;
   std::optional<std::string> document = "";
@@ -136,8 +172,8 @@ Task<Result<>> send_replay(const Context& context, const pins::Asking& asking, c
   http::Response pinned;
   pinned.gather(record.has_blanks ? filled(record.head) : record.head);
   if (const auto failure = pinned.parse(true)) co_return pin_fault(replay, failure->cause);
-  Task<bool> sending =
-      send_pinned(context, replay, pinned, is_filled_in ? static_cast<BodySource&>(text) : file, reply);
+  Task<bool> sending = send_pinned(context, record, replay.choice.slice, pinned,
+                                   is_filled_in ? static_cast<BodySource&>(text) : file, reply);
   co_return whole_or_cut(co_await sending);
 }
 

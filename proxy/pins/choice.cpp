@@ -57,6 +57,16 @@ std::optional<std::vector<Span>> cover(Records parts, std::uint64_t first, std::
   return first == end ? std::optional(std::move(spans)) : std::nullopt;
 }
 
+std::optional<Choice> choose_listing(const Records& pages) {
+  Choice choice{.is_hub_listing = true};
+  for (const Record* page : pages) {
+    if (page->status != 200 || page->method != "GET" || page->size > kDocumentBytesMax) continue;
+    choice.spans.push_back({page, 0, page->size});
+    choice.record = page;
+  }
+  return choice.record != nullptr ? std::optional(std::move(choice)) : std::nullopt;
+}
+
 std::optional<Choice> choose(const Asking& asking, Records records) {
   const http::Request& request = asking.request;
   const bool has_one = has_credential(asking.credentials);

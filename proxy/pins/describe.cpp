@@ -36,7 +36,8 @@ Asking::Asking(const sites::Sites& all_sites, const http::Request& asked, bool p
       place(site, asked.url),
       credentials(credentials_of(site, asked, place, parent_takes_login)),
       range(printable_field(asked, "range")),
-      accept(printable_field(asked, "accept")) {}
+      accept(printable_field(asked, "accept")),
+      hub_file(asked.is_head() ? HubFile::named_by(place.path) : std::nullopt) {}
 
 bool is_token_service(const Asking& asking) {
   return makes_its_replies(asking) && asking.site.collapsed_paths.matches(asking.place.path);

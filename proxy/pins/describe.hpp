@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/pins/blanking.hpp"
+#include "proxy/pins/hub_listing.hpp"
 
 namespace proxy::pins {
 
@@ -16,6 +17,7 @@ struct Asking {
   std::vector<Credential> credentials;
   std::string range;
   std::string accept;
+  std::optional<HubFile> hub_file;  // Only for a HEAD.
 };
 
 // A larger one is a file.

@@ -86,6 +86,14 @@ Records Pin::readable(const std::string& key, const Identity& shown, std::int64_
   return found;
 }
 
+Records Pin::readable_under(Bytes prefix, const Identity& shown, std::int64_t now_ms) {
+  Records found;
+  for (auto at = by_key_.lower_bound(prefix); at != by_key_.end() && at->first.starts_with(prefix);
+       at = by_key_.upper_bound(at->first))
+    std::ranges::copy(readable(std::string(at->first), shown, now_ms), std::back_inserter(found));
+  return found;
+}
+
 Records Pin::parts_of(const std::string& key, Bytes object) {
   Records found;
   for (const std::size_t index : records_at(key)) {

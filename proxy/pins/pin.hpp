@@ -33,6 +33,8 @@ class Pin : Pinned {
                                 std::int64_t now_ms);
   // Those that are here, and that `shown` may read.
   Records readable(const std::string& key, const Identity& shown, std::int64_t now_ms);
+  // The same, for all keys that begin so.
+  Records readable_under(Bytes prefix, const Identity& shown, std::int64_t now_ms);
   // The parts that are here of what the cache calls `object`, for one whom the origin has just let read it.
   Records parts_of(const std::string& key, Bytes object);
 
@@ -69,7 +71,7 @@ class Pin : Pinned {
   void add_lines(Bytes lines, bool are_saved);
   void add(const Verdict& verdict, bool is_saved);
 
-  std::unordered_multimap<Bytes, std::size_t> by_key_;
+  std::multimap<Bytes, std::size_t> by_key_;
   std::mutex mutex_;
   Verdicts verdicts_{manifest};
   std::optional<std::uint64_t> digest_;

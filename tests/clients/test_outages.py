@@ -155,3 +155,19 @@ def test_npm(start_members, outlast, web, gate):
     web.answer = lambda request: send_from(files, request)
     members = start_members(f"[[sites]]\nprofile = 'npm'\nhosts = ['files.test:{web.port}']")
     outlast(members, [gate], ["npm", "install", "--prefix=.", "@team/demo"], has_payload, {"npm_config_registry": web.url()})
+
+
+@pytest.mark.parametrize("door", ["mirror", "intercepted"])
+def test_hf_asks_by_head_for_what_it_took_from_the_listing_when_pinned(start_members, run_as, web, gate, tmp):
+    """Its threads race to learn whether Xet is installed. Asked for one file, it sends the loser's HEAD every time."""
+    hub = Hub(web, os.urandom(1 << 20), users=["ann", "bob"])
+    members, env = start_members(hub.site), HF | {"HF_ENDPOINT": web.url("", "hub.test"), "HF_TOKEN": "hf_ann"}
+    command = [tool("hf"), "download", "org/model", "--local-dir", "model"]
+    pin(members[0], "add", "job", "--cluster", "--", *command, "--max-workers", "1", env=env | {"HOME": str(tmp)}, cwd=tmp)
+    assert not any(request.path.endswith("/model.bin") for request in web.requests)
+    gate.become("refusing")
+    run_as(members[1], "later", *command, "--revision", COMMIT, "model.bin", env=env)
+    assert (tmp / "later/model/model.bin").read_bytes() == hub.data
+    for user, name, status in [("ann", "model.bin", 200), ("bob", "model.bin", 502), ("ann", "other.bin", 502)]:
+        url = web.url(f"/org/model/resolve/{COMMIT}/{name}", "hub.test")
+        assert members[1].connect().request("HEAD", url, {"Authorization": f"Bearer hf_{user}"}).head().status == status

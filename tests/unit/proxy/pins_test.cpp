@@ -4,6 +4,7 @@
 #include <random>
 
 #include "proxy/pins/choice.hpp"
+#include "proxy/pins/hub_listing.hpp"
 #include "proxy/pins/stand_in.hpp"
 #include "proxy/pins/verdicts.hpp"
 #include "proxy/pins/xet_list.hpp"
@@ -131,6 +132,26 @@ TEST(Blanker, LeavesNoSecretInAnySpelling) {
       "Link: <https://cdn.test/b?s=SECRET>; rel=next\r\n\r\n");
   ASSERT_FALSE(reply.parse(true));
   EXPECT_EQ(blanker.head(reply, false).find("SECRET"), std::string::npos);
+}
+
+TEST(HubListing, DescribesOnlyAXetFileWhoseHashesItShows) {
+  const std::string commit(40, 'c');
+  const auto file = pins::HubFile::named_by("/datasets/org/set/resolve/" + commit + "/a%20b/c.bin")
+                        .value_or(pins::HubFile{});
+  EXPECT_EQ(file.listing(), "/api/datasets/org/set/tree/" + commit);
+  EXPECT_FALSE(pins::HubFile::named_by("/org/model/resolve/main/c.bin"));
+  const auto size_by = [&file](const std::string& xet_hash) {
+    const nlohmann::json entry{
+        {"path", "a b/c.bin"}, {"xetHash", xet_hash}, {"lfs", {{"oid", std::string(64, 'a')}, {"size", 7}}}};
+    return file.described_by(nlohmann::json::array({{{"path", "other"}}, entry}).dump(), "")
+        .value_or(pins::HubFile::Description{})
+        .size;
+  };
+  EXPECT_EQ(size_by(std::string(64, 'b')), 7);
+  EXPECT_EQ(size_by(std::string(64, '*')), 0);
+  EXPECT_EQ(size_by("b\r\nSet-Cookie: a=b"), 0);
+  for (const Bytes page : {"", "[1]", "{}", R"([{"path": "a b/c.bin"}])"})
+    EXPECT_FALSE(file.described_by(page, ""));
 }
 
 // A file of chunks of 10 bytes, three to a xorb.
