@@ -216,9 +216,8 @@ void Exchange::report(bool whole, const http::Failure* failure) {
   reported_ = true;
   reply_.tally.close();
   note_trouble(failure);
-  if (trail_.bytes_from_members > 0 && (trail_.cache == Miss || trail_.cache == Changed) &&
-      reply_.status() < 400)
-    trail_.cache = FromMember;
+  const bool was_lacking = trail_.cache == Miss || trail_.cache == Changed || trail_.cache == Collapsed;
+  if (trail_.bytes_from_members > 0 && was_lacking && reply_.status() < 400) trail_.cache = FromMember;
   Channel& client = *client_.channel;
   // A reply cut short must never look complete. But some clients resume only after a close.
   if (!whole && !reply_.is_plainly_short()) client.abort();

@@ -53,7 +53,7 @@ def test_fetch_warms_a_list_as_people_save_it(proxy, files, tmp):
     results = json.loads(proxy.command("fetch", "--json", "--from", tmp / "list", status=1).stdout)
     assert [(row["result"], row.get("bytes")) for row in results] == [("fetched", 2 * MIB), ("failed", None), ("failed", None), ("present", 2 * MIB)]
     assert "404" in results[1]["problem"] and fetch(proxy, files, "a")["X-Cache"] == "HIT"
-    assert proxy.metric("cache_saved_bytes_total") == 2 * MIB
+    assert proxy.metric("delivered_bytes_total", source="store") == 2 * MIB
     assert "cannot read" in proxy.command("fetch", "--from", tmp / "none", status=2).stderr
     assert "control character" in proxy.command("fetch", "-H", "A: b\r\nC: d", files.url("a"), status=1).stdout
 
@@ -94,6 +94,7 @@ def test_only_its_own_user_and_root_may_command_a_proxy(start_proxy, tmp):
         import socket, sys
         with socket.socket(socket.AF_UNIX) as control:
             control.connect("\\0sdproxy-control/" + sys.argv[1])
+            control.sendall(b'{"command": "ls"}\\n')
             print(control.recv(1000).decode())""", proxy.endpoint)).stdout
     assert "only the proxy's own user and root" in said
     assert "no sdproxy is running" in run(program, f"--set=server.listen=127.0.0.1:{free_port()}", "cache", "ls", status=1).stderr

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from support.cluster import Cluster, members_seen_by
-from support.env import BUILD, PATIENCE, TRANSPORT, free_port, run
+from support.env import BUILD, PATIENCE, TRANSPORT, eventually, free_port, run
 from support.files import MIB, fetch
 from support.lan import Lan
 from support.web import Web, pki
@@ -96,7 +96,8 @@ def test_a_thousand_peers_leave_few_links(start_cluster, start_proxy):
     cluster[0].reload(cluster.config(0, names))
     assert [one["transport"] for one in members_seen_by(cluster[0])] == [TRANSPORT] * 1000
     assert cluster[0].metric("sdp_links") <= 256
-    cluster[0].await_metric("sdp_links", 0)
+    # What stays is the last few seconds' calls to see who is up.
+    eventually(lambda: cluster[0].metric("sdp_links") <= 12)
 
 
 @pytest.mark.local
