@@ -24,7 +24,9 @@ pkg_check_modules(APR REQUIRED IMPORTED_TARGET apr-util-1)
 find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
 find_path(ARCHIVE_HEADERS archive.h REQUIRED)
 add_library(archive INTERFACE IMPORTED)
-target_link_libraries(archive INTERFACE ${ARCHIVE_LIBRARY} -Wl,--gc-sections)
+target_link_libraries(archive INTERFACE ${ARCHIVE_LIBRARY})
+# These drop its other formats, whose own libraries are not linked.
+target_link_options(archive INTERFACE LINKER:--gc-sections,--as-needed)
 target_include_directories(archive INTERFACE ${ARCHIVE_HEADERS})
 
 # Debian ships llhttp as C sources. The variable LLHTTP_SOURCES can name the folder of a release's.

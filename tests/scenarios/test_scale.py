@@ -7,6 +7,7 @@ import re
 import shutil
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from support.env import BUILD, HOST6, IN_GUEST, LIBSDP, RELEASE, SHARED_LINKS, TRANSPORT, as_nobody, client_env, eventually, run, run_client, sized
@@ -169,12 +170,16 @@ def test_2000_stalled_clients_stay_within_the_budget(start_proxy, nginx, origin,
 
 @pytest.mark.unsanitized
 def test_a_request_in_the_steady_state_allocates_nothing(start_proxy, nginx):
-    # Side by side, because the watch for RDMA devices allocates as time passes.
+    # Side by side, because the watch for RDMA devices allocates as time passes. So do the totals of usage, while there is any traffic.
     quiet, busy = (start_proxy(workers=1, env={"LD_PRELOAD": "libmemusage.so"}) for _ in range(2))
     more = sized(800, 2000)
     for path in ["/1k", "/cached/1k"]:
         ab(quiet, nginx.url(path), 1, 100, "-k")
-        ab(busy, nginx.url(path), 1, 100 + more, "-k")
+        with ThreadPoolExecutor() as pool, contextlib.closing(quiet.connect()) as trickle:
+            load = pool.submit(ab, busy, nginx.url(path), 1, 100 + more, "-k")
+            while wait([load], 0.15).not_done:
+                trickle.get(nginx.url(path)).message()
+            load.result()
 
     def allocations(proxy):
         proxy.process.terminate()
