@@ -52,8 +52,10 @@ int show_usage(const Config& config, const UsageOptions& options) {
     rows.push_back({{options.by, name}});
     rows.back().update(row_of(amounts));
   }
-  std::ranges::stable_sort(rows, std::greater{},
-                           [](const Json& row) { return row.at("delivered").get<std::uint64_t>(); });
+  std::ranges::sort(rows, [&options](const Json& one, const Json& other) {
+    return std::tie(other.at("delivered"), one.at(options.by)) <
+           std::tie(one.at("delivered"), other.at(options.by));
+  });
   if (options.json) {
     fmt::print("{}", control::to_line(
                          {{"days", days}, {"rows", rows}, {"total", row_of(all)}, {"unreached", unreached}}));

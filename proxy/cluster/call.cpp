@@ -101,16 +101,19 @@ Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, R
   const std::string key = rail.address.text();
   const bool tries_sdp = may_use_sdp(config) && job.expired(rail.sdp_again_at);
   bool over_sdp = tries_sdp;
+  Duration patience = config.cluster.timeout;
   for (std::size_t secret = 0;;) {
-    const upstream::Race race{resolved, key, over_sdp, job.loop().now() + config.cluster.timeout};
+    const upstream::Race race{resolved, key, over_sdp, job.loop().now() + patience};
     upstream::RaceResult raced = co_await upstream::connect_to_any(job, services_.pool, race);
     if (!raced.winner && !std::exchange(over_sdp, false)) co_return broken_by(raced.error);
+    // One that has frozen is silent on TCP too, and must not cost the whole wait twice.
+    if (!raced.winner && raced.error == ETIMEDOUT) patience /= 2;
     if (!raced.winner) continue;
     std::unique_ptr<Channel>& channel = raced.winner->channel;
     const tls::SessionPtr session =
         session_to_member(secrets, secret, rail.address, config.cluster.trusts_fabric);
-    const tls::Session::Handshake state = co_await services_.handshaker.shake_hands(
-        job, *channel, session, job.loop().now() + config.cluster.timeout);
+    const tls::Session::Handshake state =
+        co_await services_.handshaker.shake_hands(job, *channel, session, job.loop().now() + patience);
     if (state != tls::Session::Handshake::Done || !session->resumed) {
       const http::Failure failure = failure_of(state, *session, *channel);
       if (failure.cause == kSecretUnknown && ++secret < secrets.size()) continue;

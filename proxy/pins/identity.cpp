@@ -1,5 +1,7 @@
 #include "proxy/pins/identity.hpp"
 
+#include <set>
+
 #include "proxy/http/base64.hpp"
 #include "proxy/http/credentials.hpp"
 #include "proxy/http/digest.hpp"
@@ -41,9 +43,11 @@ Place::Place(const sites::Site& site, const http::Url& url) {
     has_unknown_parameter = !query_hash.empty();
   } else if (!query.empty()) {
     // Clients order and escape the same parameters differently.
-    std::vector<std::string> parameters;
-    while (!query.empty()) parameters.push_back(http::percent_decoded(http::take_until(query, '&')));
-    std::ranges::stable_sort(parameters, {}, name_of_parameter);
+    const auto by_name = [](Bytes one, Bytes other) {
+      return name_of_parameter(one) < name_of_parameter(other);
+    };
+    std::multiset<std::string, decltype(by_name)> parameters;
+    while (!query.empty()) parameters.insert(http::percent_decoded(http::take_until(query, '&')));
     std::string all;
     for (const std::string& parameter : parameters) {
       http::append(all, parameter.size(), " ", parameter);

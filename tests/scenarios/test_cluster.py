@@ -1,5 +1,6 @@
 """Members on one host, which reach each other by this run's transport."""
 
+import contextlib
 import json
 
 import pytest
@@ -96,8 +97,9 @@ def test_a_new_version_is_never_mixed_with_the_old(start_cluster, files, web):
     changing = files.add("changing", SIZE, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
     fetch(cluster[0], files, "changing", 0, 2 * MIB)
     changing.version = 2
-    with pytest.raises((EOFError, ConnectionError)):
-        check(ask(cluster[1].connect(), files, "changing"), files, "changing")
+    # It is cut, unless an owner that was still reading ahead has met the new version first.
+    with contextlib.suppress(EOFError, ConnectionError):
+        assert check(ask(cluster[1].connect(), files, "changing"), files, "changing")["X-Version"] == "2"
     assert fetch(cluster[1], files, "changing")["X-Version"] == "2"
 
     page = [b"old"]
