@@ -27,7 +27,10 @@ std::string text_at(const Json& object, const char* name) {
   return printable(object.at(name).get<std::string>());
 }
 std::string date_at(const Json& pin, const char* name) {
-  return fmt::format("{:%F %R}", fmt::localtime(pin.at(name).get<std::time_t>()));
+  const std::time_t seconds = pin.at(name);
+  std::tm local{};
+  localtime_r(&seconds, &local);
+  return fmt::format("{:%F %R}", local);
 }
 
 // The pin, with the lines that came before it under `members` and `requests`.
