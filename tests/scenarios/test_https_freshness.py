@@ -51,12 +51,12 @@ def test_a_crowd_shares_a_question_that_began_after_it_arrived(start_with_sites,
 
     def answer(request):
         reply = send_file(request, content[0])
+        content[0] = b"new"
         return release.wait(PATIENCE) and reply
 
     web.answer = answer
     first = ask(proxy, "url", web.url(), fields)
-    eventually(lambda: web.requests)
-    content[0] = b"new"
+    eventually(lambda: content[0] == b"new")
     crowd = [ask(proxy, "url", web.url(), fields) for _ in range(20)]
     proxy.await_metric("cache_waiters", len(crowd))
     release.set()
