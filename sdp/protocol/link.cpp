@@ -180,7 +180,6 @@ Buffer Link::reserve_payload(Stream& stream, std::size_t wanted) {
     wait_for_room(stream, bulk);
     return {};
   }
-  stream.set_called(false);
   frame_ = room.data();
   return room.subspan(prefix);
 }

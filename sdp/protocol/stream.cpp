@@ -183,6 +183,7 @@ void Stream::on_pulled(Bytes bytes) {
 
 void Stream::commit(std::size_t count) {
   if (count == 0) return;
+  called_ = false;  // Only now: a writer may look whether there is room before it takes its turn.
   wire::Header header{.mid = Mid::Data};
   credits_.stamp(header, Kind::Payload, cost_of(count), room());
   carrier_->commit_frame(id_, header, count);

@@ -32,6 +32,7 @@ std::size_t Stream::reserve_bypass(std::size_t wanted) {
 
 void Stream::commit_bypass(std::uint64_t offset, std::size_t count) {
   if (count == 0) return;
+  called_ = false;
   const wire::BypassData body{static_cast<std::uint32_t>(count), offset};
   wire::bytes_of(body).copy(bypass_->reserved.data(), sizeof body);
   wire::Header header{.mid = Mid::BypassData};

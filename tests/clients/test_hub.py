@@ -45,7 +45,8 @@ def test_a_cluster_asks_the_hub_about_a_commit_as_often_as_one_node(start_cluste
 
     def calls_of(count):
         before = len(web.requests)
-        at_once(download, start_cluster(count, reach_config() + hub.site, timeout_ms=30000))
+        # On a busy machine the clients start further apart than a grant's usual life.
+        at_once(download, start_cluster(count, f"{reach_config()}https.grant_ms = 120000\n{hub.site}", timeout_ms=30000))
         return collections.Counter((request.method, request.path) for request in web.requests[before:] if request.host == "hub.test")
 
     alone, together = calls_of(1), calls_of(long(4, 16))

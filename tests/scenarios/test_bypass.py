@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import doors
-from support.caching import held, object_files, object_files
+from support.caching import held, object_files
 from support.env import as_nobody, eventually, python, run, run_client
 from support.files import MIB, ask, check, content, fetch
 from support.nginx import sha256
@@ -171,3 +171,16 @@ def test_a_client_with_no_descriptor_to_spare_gets_it_through_the_ring(stored, f
             sys.stdout.buffer.write(data)
         """, stored.port, files.url("large")), text=False).stdout
     assert out.partition(b"\r\n\r\n")[2] == WHOLE and bypassed(stored) == before
+
+
+def test_a_crowd_that_the_budget_allows_no_bypass_takes_turns_on_the_link(stored, files):
+    eventually(lambda: fetch(stored, files, "large") and bypassed(stored))
+    stored.reload("sdp.memory_bytes_max = '40MiB'\n" + stored.file.read_text())
+    clients = [stored.connect() for _ in range(400)]
+    stored.freeze()  # So that they all want the link at once.
+    for client in clients:
+        ask(client, files, "large")
+    stored.thaw()
+    assert {client.head().status for client in clients} == {200}
+    expected = b"".join(content("large", 1, 0, 500_000))
+    assert all(client.read(len(expected)) == expected for client in clients)
