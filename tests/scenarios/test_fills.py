@@ -53,7 +53,8 @@ def test_500_downloads_to_a_slow_disk_stay_within_the_memory_that_check_promises
     size = long(1, 20) * 1_000_000
     (nginx.root / "slow").write_bytes(bytes(size))
     disk.become("stuck")
-    clients = [proxy.get(nginx.url(f"/cached/slow?{number}")) for number in range(500)]
+    # The origin's usual send buffers would use up this host's memory for TCP, which then drops packets.
+    clients = [proxy.get(f"http://127.0.0.1:{nginx.small_buffer_port}/cached/slow?{number}") for number in range(500)]
     for client in clients:
         assert client.head()["Content-Length"] == str(size)
         client.read(10_000)
