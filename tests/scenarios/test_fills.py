@@ -41,8 +41,9 @@ def test_downloads_that_fill_the_uplink_open_no_more_connections(start_with_disk
     proxy = start_with_disk()
     for name in range(40):
         files.add(str(name), 6 * MIB, link=50 * MIB)
-    at_once(lambda name: fetch(proxy, files, name), list(files.files))
-    assert files.most_sending == 40
+    clients = {name: ask(proxy.connect(), files, name) for name in files.files}
+    at_once(lambda name: check(clients[name], files, name), list(clients))
+    assert 32 < files.most_sending <= 40  # One may end before the last begins.
 
 
 @pytest.mark.unsanitized
