@@ -35,8 +35,12 @@ bool Disk::make_room(Catalog& catalog, std::uint64_t bytes) {
   const std::uint64_t slack = std::min(room_ / 100, kSlackBytesMax);
   const auto is_in_use = [this](ObjectId id) { return owner_.is_in_use(id); };
   const auto shrink = [this](Record record) { owner_.before_shrinking(std::move(record)); };
-  evictions_ += catalog.evict(excess() + slack, limit_, is_in_use, shrink);
-  if (excess() == 0) return true;
+  // Other writers reserve meanwhile, and may take what one round has freed.
+  for (std::size_t evicted = 1; evicted > 0;) {
+    evicted = catalog.evict(excess() + slack, limit_, is_in_use, shrink);
+    evictions_ += evicted;
+    if (excess() == 0) return true;
+  }
   if (room_ < limit_)
     health.on_fault(Health::Write, "the file system of " + directory.path().string() + " is full");
   return false;

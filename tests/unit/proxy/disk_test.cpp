@@ -1,10 +1,9 @@
+#include "proxy/disk/disk.hpp"
+
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
 #include <map>
-
-#include "proxy/disk/catalog.hpp"
-#include "proxy/disk/health.hpp"
 
 namespace proxy {
 namespace {
@@ -38,6 +37,46 @@ TEST(Catalog, AgreesWithAModelThroughSavesExtentsAndRemovals) {
                 catalog.summary(id).value_or(disk::Summary{}).held_bytes == held);
     }
   }));
+}
+
+// Uses nothing that it has stored. It is slow to say so, so that writers come while the disk evicts.
+struct IdleOwner final : disk::Disk::Owner {
+  bool is_in_use(disk::ObjectId /*id*/) override {
+    std::this_thread::sleep_for(std::chrono::microseconds(300));
+    return false;
+  }
+  void on_removed(const disk::Summary& /*object*/) override {}
+  void before_shrinking(disk::Record /*record*/) override {}
+  void migrate(disk::Catalog& /*catalog*/, const disk::Directory& /*in*/) override {}
+  void on_index_closed() override {}
+  void record_hits(disk::Catalog& /*catalog*/) override {}
+  void close_idle_files() override {}
+};
+
+TEST(DiskSpace, NoWriterIsRefusedWhileThereIsSomethingToEvict) {
+  std::string folder = testing::TempDir() + "sdproxy-XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  std::atomic<int> refusals = 0;
+  {
+    IdleOwner owner;
+    disk::Disk disk(folder, 16 * disk::kBlockBytes, owner, [](const std::string& /*line*/) {});
+    disk.start();
+    const auto write_objects = [&] {
+      for (int count = 0; count < 100; ++count) {
+        std::this_thread::sleep_for(std::chrono::microseconds(count % 7 * 200));
+        const auto space = disk.reserve(disk::kBlockBytes);
+        refusals += space ? 0 : 1;
+        disk.await_index([id = disk.new_id()](disk::Catalog& catalog) {
+          catalog.save({id, std::to_string(id), "", "", disk::kBlockBytes}, 0);
+          catalog.add_extent(id, {0, disk::kBlockBytes});
+        });
+      }
+    };
+    std::array<std::jthread, 4> writers;
+    for (std::jthread& writer : writers) writer = std::jthread(write_objects);
+  }
+  std::filesystem::remove_all(folder);
+  EXPECT_EQ(refusals, 0);
 }
 
 TEST(Checksum, BindsBytesToTheirObjectAndPlace) {
