@@ -109,8 +109,8 @@ int Socket::listen(int backlog) {
   own_ = Address::of_socket(fd()).value_or(Address{});
   const Use use = rules().use_for(Role::Server, own_);
   if (use == Use::Tcp || Runtime::get() == nullptr) return use == Use::Sdp ? -EMFILE : kPassOn;
-  // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): if another thread has closed it, EBADF is
-  // right.
+  // If another thread has closed it, EBADF is right.
+  // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions)
   if (use == Use::Both && ::listen(fd(), backlog) != 0) return -errno;
 
   auto opened = std::make_unique<Backlog>(*this, listen_options(fd(), own_), use == Use::Both);
