@@ -12,7 +12,8 @@ namespace proxy::cluster {
 
 class Reputation {
  public:
-  // A slow member is avoided once a client has waited for it for `patience`, with no timely stripe between.
+  // A slow member is avoided once a client has waited for it for `patience` longer than its timely stripes
+  // took.
   explicit Reputation(Duration patience) : patience_(patience) {}
 
   [[nodiscard]] bool is_avoided(std::size_t member) const {
@@ -24,7 +25,10 @@ class Reputation {
   void avoid(std::size_t member) { delays_[member] = patience_; }
 
   void on_stripe(std::size_t member, Duration took) {
-    if (!is_avoided(member) && !is_slow(member, took)) delays_.erase(member);
+    // Not wiped out, since even a slow relay has a stripe ready now and then.
+    if (const auto found = delays_.find(member);
+        found != delays_.end() && !is_avoided(member) && !is_slow(member, took))
+      found->second -= std::min(found->second, took);
     recent_.emplace_back(member, took);
     if (recent_.size() > kRecentMax) recent_.pop_front();
   }

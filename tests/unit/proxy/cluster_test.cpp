@@ -148,6 +148,20 @@ TEST(Reputation, BlamesAMemberOnlyWhereTheOthersAreFast) {
   EXPECT_TRUE(reputation.is_avoided(0));
 }
 
+TEST(Reputation, ForgivesOnlyAsMuchAsAMembersTimelyStripesTook) {
+  const auto is_avoided_with = [](int timely_between_waits) {
+    Reputation reputation(milliseconds(1000));
+    for (int wait = 0; wait < 10; ++wait) {
+      for (int stripe = 0; stripe < timely_between_waits; ++stripe) reputation.on_stripe(0, milliseconds(10));
+      for (std::size_t member = 1; member < 5; ++member) reputation.on_stripe(member, milliseconds(10));
+      reputation.on_wait(0, milliseconds(400), milliseconds(400));
+    }
+    return reputation.is_avoided(0);
+  };
+  EXPECT_TRUE(is_avoided_with(1));
+  EXPECT_FALSE(is_avoided_with(40));
+}
+
 // Returns what the caller sent.
 std::string shake(tls::Session& caller, tls::Session& member) {
   for (int round = 0; round < 3; ++round) {
