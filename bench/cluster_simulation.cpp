@@ -144,7 +144,7 @@ class Simulation {
       while (download.position < stripes_ && held[download.position] >= 1) ++download.position;
       download.has_begun |= held[0] > 0;
       download.schedule.extend(std::min(stripes_, download.position + download.schedule.window()));
-      while (download.lanes < (download.has_begun ? Schedule::kLanes : 1)) {
+      while (download.lanes < (download.has_begun ? download.schedule.lanes() : 1)) {
         const auto turn = download.schedule.next();
         if (!turn) break;
         if (member.is_asked[download.file.first + turn->stripe]) {

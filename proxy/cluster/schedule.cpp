@@ -21,9 +21,10 @@ void Schedule::use(const Relays& relays) {
 
 std::optional<Schedule::Turn> Schedule::next() {
   if (waiting_.empty()) return std::nullopt;
-  // Two, so that an owner does not wait between requests.
-  const std::size_t turns_max =
-      std::max<std::size_t>(2, kLanes / 2 / (relays_ != nullptr ? relays_->count() : busy_.size()));
+  // Two, so that an owner does not wait between requests. A small group uses all its lanes too, or the large
+  // ones would crowd it out of the links that they share.
+  const std::size_t turns_max = std::max<std::size_t>(
+      2, relays_ != nullptr ? kLanesAtRelays / relays_->count() : kLanes / 2 / busy_.size());
   // With more owners than one reader can keep busy, readers must choose different ones.
   const bool scatters = relays_ == nullptr && busy_.size() > kOwnersKeptBusy && in_order_ >= kLanesInOrder;
   const std::size_t start = scatters ? random_() % waiting_.size() : 0;

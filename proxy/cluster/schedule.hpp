@@ -15,8 +15,9 @@ namespace proxy::cluster {
 
 class Schedule {
  public:
-  // Requests that one reader has under way.
   static constexpr std::size_t kLanes = 32;
+  // Relays fetch ahead, and what has come to them cannot go on until it is asked for.
+  static constexpr std::size_t kLanesAtRelays = 48;
   // An owner asked for one stripe starts on this many more of its own.
   static constexpr std::size_t kPrefetchedStripes = 2;
 
@@ -29,6 +30,8 @@ class Schedule {
   // Readers must differ in `seed`.
   Schedule(const Placement& placement, std::uint64_t first_stripe, std::uint64_t seed);
 
+  // Requests that one reader has under way.
+  [[nodiscard]] std::size_t lanes() const { return relays_ != nullptr ? kLanesAtRelays : kLanes; }
   // How many stripes to read ahead of a client, where they can be stored.
   [[nodiscard]] std::uint64_t window() const { return std::max<std::uint64_t>(256, 4 * busy_.size()); }
   // The stripes below `end` may be asked for.

@@ -144,8 +144,8 @@ bool FillPlan::awaits_readers(Lane& lane) {
 Lane* FillPlan::add_stripe(TimePoint now) {
   Schedule& schedule = stripes_->schedule;
   // Other downloads of this body count too.
-  if (count(Lane::Running) + count(Lane::Retired) >= Schedule::kLanes ||
-      body_->filler_count(terms_.is_of_crowd ? Source::Relay : Source::Owner) >= Schedule::kLanes)
+  if (count(Lane::Running) + count(Lane::Retired) >= schedule.lanes() ||
+      body_->filler_count(terms_.is_of_crowd ? Source::Relay : Source::Owner) >= schedule.lanes())
     return nullptr;
   const std::uint64_t wanted = stripes_wanted();
   if (wanted == 0) return nullptr;
