@@ -48,9 +48,15 @@ def test_a_cold_copy_shrinks_to_the_stripes_that_others_still_read(start_cluster
     cluster = start_cluster(2, extra=lambda index: SMALL_DISKS if index == 0 else "")
     for name in "abc":
         files.add(name, 16 * MIB, fields=FIELDS)
-    fetch(cluster[0], files, "a")
+
+    def store(name):
+        """A client can have its bytes before the disk does, and each write counts as a use."""
+        fetch(cluster[0], files, name)
+        eventually(lambda: [one["bytes"] for one in cluster[0].listed("--prefix", files.url(name))] == [16 * MIB])
+
+    store("a")
     own = 16 * MIB - cluster[0].metric("cluster_bytes_total", direction="received") // MIB * MIB
-    fetch(cluster[0], files, "b")
+    store("b")
     fetch(cluster[1], files, "a")
     fetch(cluster[0], files, "c")
     eventually(lambda: [(one["stripes"], one["bytes"]) for one in cluster[0].listed("--prefix", files.url("a"))] == [(True, own)])
