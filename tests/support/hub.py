@@ -19,6 +19,7 @@ from urllib.parse import urlencode
 from .web import send_file
 
 COMMIT, REPO_ID, CONFIG = "c" * 40, "6a" * 12, b'{"layers": 1}\n'
+HARNESSES = b'{"harnesses": {}}'
 CHUNK_BYTES, XORB_CHUNKS = 1 << 16, 1023
 TO_CLOUDFRONT, FROM_CLOUDFRONT = str.maketrans("+=/", "-_~"), str.maketrans("-_~", "+=/")
 CORS_VARY = "origin, access-control-request-method, access-control-request-headers"
@@ -78,7 +79,7 @@ class Hub:
     def hub_reply(self, request, user):
         as_json = lambda value, fields={}: (200, {"Content-Type": JSON} | fields, json.dumps(value).encode())
         if request.path == "/api/agent-harnesses":  # Not in those captures. Public logs show a 200, for no token.
-            return as_json({"harnesses": {}})
+            return 200, {"Content-Type": JSON}, HARNESSES
         if user not in self.users:
             refusal = "Invalid username or password."
             return 401, {"Content-Type": TEXT, "X-Error-Message": refusal, "WWW-Authenticate": 'Bearer realm="Authentication required", charset="UTF-8"'}, refusal.encode()
