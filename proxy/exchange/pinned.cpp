@@ -1,5 +1,6 @@
 #include "proxy/exchange/pinned.hpp"
 
+#include "proxy/exchange/hub_replay.hpp"
 #include "proxy/exchange/send_answer.hpp"
 #include "proxy/exchange/witness.hpp"
 #include "proxy/lookup/look_up.hpp"
@@ -21,16 +22,23 @@ class PinnedRequest {
     if (!request_.is_get() && !request_.is_head()) co_return co_await respond_to_other();
     if (const auto vouched = find_replay(context_, asking_, standings_, false))
       co_return co_await send_replay(context_, asking_, *vouched, reply_);
-    std::optional<Replay> replay = find_replay(context_, asking_, standings_, true);
-    if (!replay) co_return co_await send(co_await obtain(), nullptr);
+    const std::optional<Replay> likely = find_replay(context_, asking_, standings_, true);
+    const pins::PinPtr pin = likely ? likely->pin : pin_that_lists(context_, asking_, standings_);
+    if (!pin) co_return co_await send(co_await obtain(), nullptr);
 
-    std::optional<Result<lookup::Answer>> answer = co_await obtain_unless_out(*replay->pin);
+    std::optional<Result<lookup::Answer>> answer = co_await obtain_unless_out(*pin);
+    if (!is_out(answer)) co_return co_await send(std::move(*answer), nullptr);
     // A refusal may have come meanwhile.
-    replay = is_out(answer) ? find_replay(context_, asking_, standings_, true) : std::nullopt;
-    if (!replay && !answer) co_return silence();
-    if (!replay) co_return co_await send(std::move(*answer), nullptr);
-    answer.reset();
-    co_return co_await send_replay(context_, asking_, *replay, reply_);
+    if (const auto replay = find_replay(context_, asking_, standings_, true)) {
+      answer.reset();
+      co_return co_await send_replay(context_, asking_, *replay, reply_);
+    }
+    if (auto replay = co_await find_hub_replay(context_, asking_, standings_)) {
+      answer.reset();
+      co_return co_await send_hub_replay(context_, std::move(*replay), reply_);
+    }
+    if (!answer) co_return silence();
+    co_return co_await send(std::move(*answer), nullptr);
   }
 
   Task<Result<>> record(pins::Recording& recording) {

@@ -11,38 +11,25 @@ namespace {
 // Each lengthens a stand-in by about 130 bytes.
 constexpr std::size_t kStandInsMax = 24;
 
-http::Failure pin_fault(const Replay& replay, Bytes cause) {
-  return {502, "proxy_internal_error",
-          http::join("the pin ", replay.pin->manifest.name, " cannot answer: ", cause)};
-}
-
-Task<Result<std::string>> read_span(const Context& context, const Replay& replay, pins::Span span) {
-  pins::BlobSource source(context.job, context.services.pins, replay.pin, std::vector(1, span));
-  pins::TextSink sink(context.job.loop(), SIZE_MAX);
-  const bool is_whole = co_await move_body(context.job, source, sink);
-  if (!is_whole)
-    co_return pin_fault(replay, sink.lacks_memory() ? "memory is short" : "one of its files cannot be read");
-  co_return std::move(sink.text);
-}
-
 // With its blanks. Unset if the range of a list begins past its file's end.
 Task<Result<std::optional<std::string>>> read_document(const Context& context, const pins::Asking& asking,
                                                        const Replay& replay) {
   using Document = std::optional<std::string>;
-  std::vector<pins::XetList> lists;
-  for (const pins::Span& span : replay.choice.spans) {
-    Result<std::string> text = co_await read_span(context, replay, span);
-    if (!text) co_return text.error();
-    if (!replay.choice.is_xet_list) co_return Document(std::move(*text));
-    lists.push_back({span.record->range, std::move(*text)});
-  }
-  const Document list = pins::xet_list_for(asking.range, std::move(lists));
-  if (!list) co_return pin_fault(replay, "it lacks that part of the file");
-  co_return list->empty() ? Document() : list;
+  const pins::Choice& choice = replay.choice;
+  Task<Result<std::string>> reading = choice.is_xet_list
+                                          ? read_xet_list(context, replay.pin, choice, asking.range)
+                                          : read_span(context, replay.pin, choice.spans.front());
+  Result<std::string> text = co_await reading;
+  if (!text) co_return text.error();
+  co_return choice.is_xet_list && text->empty() ? Document() : Document(std::move(*text));
 }
 
-Task<bool> send_pinned(const Context& context, const pins::Record& record, const rfc9111::Slice& slice,
-                       const http::Response& pinned, BodySource& body, ReplyWriter& reply) {
+http::Failure pin_fault(const pins::Pin& pin, Bytes cause) {
+  return {502, "proxy_internal_error", http::join("the pin ", pin.manifest.name, " cannot answer: ", cause)};
+}
+
+Task<bool> send_with_head(const Context& context, const pins::Record& record, const rfc9111::Slice& slice,
+                          const http::Response& pinned, BodySource& body, ReplyWriter& reply) {
   std::string& out = reply.new_head();
   reply.tally.source = usage::Source::Store;
   ReplyHead head{record.status, body.limit(SIZE_MAX), false, pinned.get(http::Name::ContentType)};
@@ -68,6 +55,46 @@ Task<bool> send_pinned(const Context& context, const pins::Record& record, const
   return reply.send(head, head.has_body ? body : nothing);
 }
 
+}  // namespace
+
+Task<Result<std::string>> read_span(const Context& context, pins::PinPtr pin, pins::Span span) {
+  pins::BlobSource source(context.job, context.services.pins, pin, std::vector(1, span));
+  pins::TextSink sink(context.job.loop(), SIZE_MAX);
+  const bool is_whole = co_await move_body(context.job, source, sink);
+  if (!is_whole)
+    co_return pin_fault(*pin, sink.lacks_memory() ? "memory is short" : "one of its files cannot be read");
+  co_return std::move(sink.text);
+}
+
+Task<Result<std::string>> read_xet_list(const Context& context, pins::PinPtr pin, const pins::Choice& lists,
+                                        Bytes range) {
+  std::vector<pins::XetList> recorded;
+  for (const pins::Span& span : lists.spans) {
+    Result<std::string> text = co_await read_span(context, pin, span);
+    if (!text) co_return text.error();
+    recorded.push_back({span.record->range, std::move(*text)});
+  }
+  std::optional<std::string> list = pins::xet_list_for(range, std::move(recorded));
+  if (!list) co_return pin_fault(*pin, "it lacks that part of the file");
+  co_return std::move(*list);
+}
+
+Task<Result<>> send_pinned(const Context& context, const pins::Pin& pin, const pins::Record& record,
+                           rfc9111::Slice slice, Bytes head, BodySource& body, ReplyWriter& reply) {
+  context.trail.cache = log::CacheResult::FromPin;
+  if (slice.kind == rfc9111::Slice::Unsatisfiable) {
+    Task<bool> page = reply.send_page(416, {}, http::join("Content-Range: bytes */", record.length, "\r\n"));
+    co_return whole_or_cut(co_await page);
+  }
+  while (!body.has_input()) co_await context.job.wait(kNever);
+  if (body.problem() != nullptr) co_return pin_fault(pin, "one of its files cannot be read");
+  http::Response pinned;
+  pinned.gather(head);
+  if (const auto failure = pinned.parse(true)) co_return pin_fault(pin, failure->cause);
+  Task<bool> sending = send_with_head(context, record, slice, pinned, body, reply);
+  co_return whole_or_cut(co_await sending);
+}
+
 pins::Records within_reach(const Context& context, pins::Records records) {
   std::erase_if(records, [&context](const pins::Record* record) {
     const auto address = Address::parse(record->origin);
@@ -75,38 +102,6 @@ pins::Records within_reach(const Context& context, pins::Records records) {
   });
   return records;
 }
-
-std::optional<Replay> find_listing(const Context& context, const pins::HubFile& file,
-                                   const Standings& standings) {
-  for (const auto& [pin, shown] : standings) {
-    const pins::Records pages = pin->readable_under(http::join(context.request.url.origin, file.listing()),
-                                                    shown.identity, context.job.loop().unix_ms());
-    if (auto choice = pins::choose_listing(within_reach(context, pages)))
-      return Replay{pin, std::move(*choice)};
-  }
-  return std::nullopt;
-}
-
-Task<Result<>> send_from_listing(const Context& context, const pins::HubFile& file, const Replay& replay,
-                                 ReplyWriter& reply) {
-  for (const pins::Span& span : replay.choice.spans) {
-    Result<std::string> page = co_await read_span(context, replay, span);
-    if (!page) co_return page.error();
-    const std::optional<pins::HubFile::Description> described =
-        file.described_by(*page, http::join(context.request.url.scheme(), context.request.url.authority));
-    if (!described) continue;
-    http::Response head;
-    head.gather(described->head);
-    if (const auto failure = head.parse(true)) co_return pin_fault(replay, failure->cause);
-    const pins::Record record{.status = 200, .length = static_cast<std::int64_t>(described->size)};
-    TextBody nothing("");
-    Task<bool> sending = send_pinned(context, record, replay.choice.slice, head, nothing, reply);
-    co_return whole_or_cut(co_await sending);
-  }
-  co_return pin_fault(replay, "it lacks that file");
-}
-
-}  // namespace
 
 Standings standings_of(const Context& context, const pins::Asking& asking) {
   pins::Shelf& shelf = context.services.pins;
@@ -139,7 +134,7 @@ std::optional<Replay> find_replay(const Context& context, const pins::Asking& as
     const pins::Record& chosen = *replay->choice.record;
     if ((!chosen.has_blanks && chosen.status < 400) || replay->stand_ins.size() == kStandInsMax) break;
   }
-  return !replay && is_out && asking.hub_file ? find_listing(context, *asking.hub_file, standings) : replay;
+  return replay;
 }
 
 Task<Result<>> send_replay(const Context& context, const pins::Asking& asking, const Replay& replay,
@@ -148,33 +143,31 @@ Task<Result<>> send_replay(const Context& context, const pins::Asking& asking, c
   const auto filled = [&](Bytes text) {
     return pins::fill_blanks(text, replay.stand_ins, context.services.pins.secrets().front());
   };
+  const auto is_held = [&replay](Bytes xet_hash) { return !replay.pin->key_of_xet_lists(xet_hash).empty(); };
   context.trail.cache = log::CacheResult::FromPin;
-  if (asking.hub_file && replay.choice.is_hub_listing)
-    co_return co_await send_from_listing(context, *asking.hub_file, replay, reply);
   const bool is_get = context.request.is_get();
-  const bool is_filled_in = is_get && record.is_document && !record.is_of_file;
+  const bool is_listing =
+      pins::is_hub_listing(asking.place.path) && asking.range.empty() && replay.choice.spans.size() == 1;
+  const bool is_filled_in = is_get && record.is_document && (!record.is_of_file || is_listing);
   std::optional<std::string> document = "";
   if (is_filled_in) {
     Result<std::optional<std::string>> read = co_await read_document(context, asking, replay);
     if (!read) co_return read.error();
     document = *read && record.has_blanks ? filled(**read) : std::move(*read);
+    if (document && is_listing) document = pins::without_empty_offers(*document, is_held);
   }
-  if (!document || replay.choice.slice.kind == rfc9111::Slice::Unsatisfiable) {
-    Task<bool> page = reply.send_page(
-        416, {}, document ? http::join("Content-Range: bytes */", record.length, "\r\n") : "");
+  if (!document) {
+    Task<bool> page = reply.send_page(416, {});
     co_return whole_or_cut(co_await page);
   }
   TextBody text(*document);
   pins::BlobSource file(context.job, context.services.pins, replay.pin,
                         is_get && !is_filled_in ? replay.choice.spans : std::vector<pins::Span>{});
-  while (!file.has_input()) co_await context.job.wait(kNever);
-  if (file.problem() != nullptr) co_return pin_fault(replay, "one of its files cannot be read");
-  http::Response pinned;
-  pinned.gather(record.has_blanks ? filled(record.head) : record.head);
-  if (const auto failure = pinned.parse(true)) co_return pin_fault(replay, failure->cause);
-  Task<bool> sending = send_pinned(context, record, replay.choice.slice, pinned,
-                                   is_filled_in ? static_cast<BodySource&>(text) : file, reply);
-  co_return whole_or_cut(co_await sending);
+  const std::string head =
+      pins::without_empty_offers(record.has_blanks ? filled(record.head) : record.head, is_held);
+  Task<Result<>> sending = send_pinned(context, *replay.pin, record, replay.choice.slice, head,
+                                       is_filled_in ? static_cast<BodySource&>(text) : file, reply);
+  co_return co_await sending;
 }
 
 }  // namespace proxy::exchange

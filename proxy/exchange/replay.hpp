@@ -28,4 +28,13 @@ std::optional<Replay> find_replay(const Context& context, const pins::Asking& as
 Task<Result<>> send_replay(const Context& context, const pins::Asking& asking, const Replay& replay,
                            ReplyWriter& reply);
 
+// The parts of a replay.
+pins::Records within_reach(const Context& context, pins::Records records);
+Task<Result<std::string>> read_span(const Context& context, pins::PinPtr pin, pins::Span span);
+// With its blanks. Empty if the range begins past its file's end.
+Task<Result<std::string>> read_xet_list(const Context& context, pins::PinPtr pin, const pins::Choice& lists,
+                                        Bytes range);
+Task<Result<>> send_pinned(const Context& context, const pins::Pin& pin, const pins::Record& record,
+                           rfc9111::Slice slice, Bytes head, BodySource& body, ReplyWriter& reply);
+
 }  // namespace proxy::exchange

@@ -4,6 +4,29 @@ namespace proxy::pins {
 
 using disk::kBlockBytes;
 
+namespace {
+
+std::uint64_t length_of(const std::vector<Span>& spans) {
+  std::uint64_t length = 0;
+  for (const Span& span : spans) length += span.count;
+  return length;
+}
+
+BlobSource::Blocks blocks_of(PinPtr pin, const std::vector<Span>& spans) {
+  return [pin = std::move(pin), unread = std::vector(spans.rbegin(), spans.rend())]() mutable {
+    while (unread.back().count == 0) unread.pop_back();
+    Span& span = unread.back();
+    std::string block = pin->read_block(span.record->sha256, span.offset);
+    block.erase(0, span.offset % kBlockBytes);
+    block.resize(std::min(span.count, block.size()));
+    span.offset += block.size();
+    span.count -= block.size();
+    return block;
+  };
+}
+
+}  // namespace
+
 void Background::start(std::function<void()> work) {
   state_->is_busy = true;
   shelf_.threads.post([state = state_, work = std::move(work)]() mutable {
@@ -24,25 +47,18 @@ Task<std::string> on_disk(Job& job, Shelf& shelf, std::function<void()> work) {
   co_return step.problem() != nullptr ? step.problem() : "";
 }
 
-BlobSource::BlobSource(Job& job, Shelf& shelf, PinPtr pin, std::vector<Span> spans)
-    : pin_(std::move(pin)), unread_(spans.rbegin(), spans.rend()), reading_(job, shelf) {
-  std::erase_if(unread_, [](const Span& span) { return span.count == 0; });
-  for (const Span& span : unread_) length_ += span.count;
+BlobSource::BlobSource(Job& job, Shelf& shelf, std::uint64_t length, Blocks blocks)
+    : blocks_(std::make_shared<Blocks>(std::move(blocks))), length_(length), reading_(job, shelf) {
   read_ahead();
 }
 
+BlobSource::BlobSource(Job& job, Shelf& shelf, PinPtr pin, const std::vector<Span>& spans)
+    : BlobSource(job, shelf, length_of(spans), blocks_of(std::move(pin), spans)) {}
+
 void BlobSource::read_ahead() {
-  if (unread_.empty()) return;
-  Span& span = unread_.back();
-  const std::uint64_t count = std::min(span.count, kBlockBytes - (span.offset % kBlockBytes));
+  if (given_ + ready_.size() == length_) return;
   next_block_ = std::make_shared<std::string>();
-  reading_.start([pin = pin_, block = next_block_, blob = span.record->sha256, first = span.offset, count] {
-    *block = pin->read_block(blob, first);
-    block->erase(0, first % kBlockBytes).resize(count);
-  });
-  span.offset += count;
-  span.count -= count;
-  if (span.count == 0) unread_.pop_back();
+  reading_.start([blocks = blocks_, block = next_block_] { *block = (*blocks)(); });
 }
 
 bool BlobSource::has_input() {

@@ -37,7 +37,11 @@ class Background : Pinned {
 
 class BlobSource final : public BodySource {
  public:
-  BlobSource(Job& job, Shelf& shelf, PinPtr pin, std::vector<Span> spans);
+  // Gives the next bytes, on the shelf's threads.
+  using Blocks = std::function<std::string()>;
+
+  BlobSource(Job& job, Shelf& shelf, std::uint64_t length, Blocks blocks);
+  BlobSource(Job& job, Shelf& shelf, PinPtr pin, const std::vector<Span>& spans);
 
   bool has_input() override;
   std::size_t read(Buffer into) override;
@@ -51,17 +55,15 @@ class BlobSource final : public BodySource {
   [[nodiscard]] std::shared_ptr<const void> keeper() const override { return block_; }
   void advance(std::size_t count) override;
   [[nodiscard]] std::uint64_t activity() const override { return given_; }
-  [[nodiscard]] std::uint64_t length() const { return length_; }
 
  private:
   void read_ahead();
 
-  PinPtr pin_;
-  std::vector<Span> unread_;  // The next is last.
+  std::shared_ptr<Blocks> blocks_;
   std::shared_ptr<std::string> block_;
   std::shared_ptr<std::string> next_block_;
   Bytes ready_;
-  std::uint64_t length_ = 0;
+  std::uint64_t length_;
   std::uint64_t given_ = 0;
   Background reading_;
 };

@@ -31,19 +31,17 @@ std::optional<Choice> choose_from_file(const Asking& asking, const Record& recor
   return choice;
 }
 
-std::optional<Choice> choose_xet_lists(const Asking& asking, const Records& records) {
+}  // namespace
+
+std::optional<Choice> choose_xet_lists(const Records& records) {
   Choice choice{.is_xet_list = true};
   for (const Record* record : records) {
     if (!record->is_document || (record->status != 200 && record->status != 416)) continue;
     choice.spans.push_back({record, 0, record->status == 200 ? record->size : 0});
     if (record->status == 200) choice.record = record;
   }
-  const bool is_possible =
-      choice.record != nullptr && asking.request.is_get() && is_xet_list(asking.place.path);
-  return is_possible ? std::optional(std::move(choice)) : std::nullopt;
+  return choice.record != nullptr ? std::optional(std::move(choice)) : std::nullopt;
 }
-
-}  // namespace
 
 std::optional<std::vector<Span>> cover(Records parts, std::uint64_t first, std::uint64_t end) {
   std::ranges::sort(parts, {}, &Record::first);
@@ -55,16 +53,6 @@ std::optional<std::vector<Span>> cover(Records parts, std::uint64_t first, std::
     first = reach;
   }
   return first == end ? std::optional(std::move(spans)) : std::nullopt;
-}
-
-std::optional<Choice> choose_listing(const Records& pages) {
-  Choice choice{.is_hub_listing = true};
-  for (const Record* page : pages) {
-    if (page->status != 200 || page->method != "GET" || page->size > kDocumentBytesMax) continue;
-    choice.spans.push_back({page, 0, page->size});
-    choice.record = page;
-  }
-  return choice.record != nullptr ? std::optional(std::move(choice)) : std::nullopt;
 }
 
 std::optional<Choice> choose(const Asking& asking, Records records) {
@@ -93,7 +81,8 @@ std::optional<Choice> choose(const Asking& asking, Records records) {
       return Choice{record, {}, whole_of(*record)};
     }
   }
-  return choose_xet_lists(asking, records);
+  const bool asks_for_a_list = request.is_get() && !xet_file_listed_by(asking.place.path).empty();
+  return asks_for_a_list ? choose_xet_lists(records) : std::nullopt;
 }
 
 }  // namespace proxy::pins

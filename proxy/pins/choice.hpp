@@ -19,13 +19,12 @@ struct Choice {
   const Record* record = nullptr;  // Its head goes out.
   rfc9111::Slice slice;
   std::vector<Span> spans;
-  bool is_xet_list = false;     // The spans are lists of other ranges, from which this one's must be made.
-  bool is_hub_listing = false;  // They are the pages of a listing, from which the head must be made.
+  bool is_xet_list = false;  // The spans are lists of other ranges, from which this one's must be made.
 };
 
 // `records` are those of its key that it may read.
 std::optional<Choice> choose(const Asking& asking, Records records);
-std::optional<Choice> choose_listing(const Records& pages);
+std::optional<Choice> choose_xet_lists(const Records& records);
 // Unset unless they hold all of these bytes. They must be of one version of a file.
 std::optional<std::vector<Span>> cover(Records parts, std::uint64_t first, std::uint64_t end);
 

@@ -37,7 +37,7 @@ Asking::Asking(const sites::Sites& all_sites, const http::Request& asked, bool p
       credentials(credentials_of(site, asked, place, parent_takes_login)),
       range(printable_field(asked, "range")),
       accept(printable_field(asked, "accept")),
-      hub_file(asked.is_head() ? HubFile::named_by(place.path) : std::nullopt) {}
+      hub_file(HubFile::named_by(place.path)) {}
 
 bool is_token_service(const Asking& asking) {
   return makes_its_replies(asking) && asking.site.collapsed_paths.matches(asking.place.path);

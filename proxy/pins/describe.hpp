@@ -17,7 +17,7 @@ struct Asking {
   std::vector<Credential> credentials;
   std::string range;
   std::string accept;
-  std::optional<HubFile> hub_file;  // Only for a HEAD.
+  std::optional<HubFile> hub_file;
 };
 
 // A larger one is a file.

@@ -1,6 +1,7 @@
 #include "proxy/pins/pin.hpp"
 
 #include "proxy/log/log.hpp"
+#include "proxy/pins/xet_list.hpp"
 
 namespace proxy::pins {
 namespace {
@@ -27,8 +28,12 @@ Pin::Pin(Manifest described, fs::path own_folder)
       folder(std::move(own_folder)),
       bytes(bytes_of(manifest)),
       origins(origins_of(manifest)) {
-  for (std::size_t index = 0; index < manifest.records.size(); ++index)
-    by_key_.emplace(manifest.records[index].key, index);
+  for (std::size_t index = 0; index < manifest.records.size(); ++index) {
+    const Record& record = manifest.records[index];
+    by_key_.emplace(record.key, index);
+    if (const Bytes file = xet_file_listed_by(record.key); !file.empty() && record.status == 200)
+      xet_lists_.emplace(file, record.key);
+  }
   for (const auto& [blob, size] : blobs) {
     if (std::error_code missing; fs::file_size(folder / blob, missing) != size_on_disk(size))
       lacking_.insert(blob);
@@ -40,6 +45,11 @@ std::vector<std::size_t> Pin::records_at(const std::string& key) const {
   std::vector<std::size_t> found;
   for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) found.push_back(at->second);
   return found;
+}
+
+std::string Pin::key_of_xet_lists(Bytes xet_hash) const {
+  const auto found = xet_lists_.find(xet_hash);
+  return found != xet_lists_.end() ? std::string(found->second) : "";
 }
 
 std::optional<Identity> Pin::holder_of(Bytes secret, std::int64_t now_ms) {

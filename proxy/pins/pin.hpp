@@ -28,6 +28,8 @@ class Pin : Pinned {
   Pin(Manifest described, fs::path own_folder);
 
   [[nodiscard]] std::vector<std::size_t> records_at(const std::string& key) const;
+  // The key of the lists of a Xet file's chunks. Empty if it has none.
+  [[nodiscard]] std::string key_of_xet_lists(Bytes xet_hash) const;
   // Unset if the URL has a stand-in that is not this pin's.
   std::optional<Shown> identify(const Asking& asking, const std::vector<std::string>& secrets,
                                 std::int64_t now_ms);
@@ -72,6 +74,7 @@ class Pin : Pinned {
   void add(const Verdict& verdict, bool is_saved);
 
   std::multimap<Bytes, std::size_t> by_key_;
+  std::map<Bytes, Bytes> xet_lists_;
   std::mutex mutex_;
   Verdicts verdicts_{manifest};
   std::optional<std::uint64_t> digest_;

@@ -18,13 +18,16 @@ std::pair<std::uint64_t, std::uint64_t> bounds_of(Bytes range) {
   return {first, sdp::parse_decimal(last, INT64_MAX).value_or(INT64_MAX) + 1};
 }
 
+json parse_list(Bytes text) {
+  return json::parse(text, [](int depth, json::parse_event_t, json&) { return depth < 16; });
+}
+
 // A term is some chunks of one xorb. A list's terms follow each other in the file.
 class Joined {
  public:
   // In order of their ranges. False if there is a gap before it.
   bool add(const XetList& list) {
-    const json parsed =
-        json::parse(list.json, [](int depth, json::parse_event_t, json&) { return depth < 16; });
+    const json parsed = parse_list(list.json);
     const auto [first, asked_end] = bounds_of(list.range);
     std::uint64_t start = first - parsed.at("offset_into_first_range").get<std::uint64_t>();
     if (terms_.empty()) start_ = end_ = start;
@@ -87,9 +90,62 @@ class Joined {
   bool has_last_ = false;
 };
 
+class Planner {
+ public:
+  explicit Planner(const json& list) {
+    plan.skipped_bytes = list.at("offset_into_first_range");
+    for (const auto& [xorb, sources] : list.at(list.contains("xorbs") ? "xorbs" : "fetch_info").items()) {
+      for (const json& source : sources) {
+        if (source.contains("url_range"))
+          add_source(xorb, source, source.at("range"), source.at("url_range"));
+        for (const json& part : source.value("ranges", json::array()))
+          add_source(xorb, source, part.at("chunks"), part.at("bytes"));
+      }
+    }
+    for (const json& term : list.at("terms")) add_term(term.at("hash"), term.at("range"));
+  }
+
+  XetPlan plan;
+
+ private:
+  void add_source(const std::string& xorb, const json& source, const json& chunks, const json& bytes) {
+    constexpr std::uint64_t kXorbBytesMax = std::uint64_t{1} << 30;
+    const std::uint64_t first = bytes.at("start");
+    const std::uint64_t last = bytes.at("end");
+    if (last < first || last >= kXorbBytesMax) throw std::out_of_range("no xorb has those bytes");
+    offered_[xorb].push_back({plan.sources.size(), chunks.at("start"), chunks.at("end")});
+    plan.sources.push_back({source.at("url"), first, last + 1});
+  }
+
+  void add_term(const std::string& xorb, const json& chunks) {
+    const std::size_t first = chunks.at("start");
+    const std::size_t end = chunks.at("end");
+    const std::vector<XetPlan::Term>& offered = offered_.at(xorb);
+    const auto holder = std::ranges::find_if(offered, [&](const XetPlan::Term& one) {
+      return one.first_chunk <= first && first <= end && end <= one.end_chunk;
+    });
+    if (holder == offered.end()) throw std::out_of_range("no source has those chunks");
+    plan.terms.push_back({holder->source, first - holder->first_chunk, end - holder->first_chunk});
+  }
+
+  std::map<std::string, std::vector<XetPlan::Term>> offered_;  // Counted from their xorb's first chunk.
+};
+
 }  // namespace
 
-bool is_xet_list(Bytes path) { return path.find("/reconstructions/") != Bytes::npos; }
+Bytes xet_file_listed_by(Bytes path) {
+  constexpr Bytes kFolder = "/reconstructions/";
+  const std::size_t at = path.find(kFolder);
+  return at == Bytes::npos ? Bytes{} : path.substr(at + kFolder.size());
+}
+
+std::optional<XetPlan> plan_of(Bytes list) {
+  try {
+    return Planner(parse_list(list)).plan;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
 
 std::optional<std::string> xet_list_for(Bytes range, std::vector<XetList> recorded) {
   std::ranges::sort(recorded, {}, [](const XetList& list) { return bounds_of(list.range); });

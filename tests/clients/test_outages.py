@@ -70,7 +70,6 @@ def test_hf(start_members, outlast, run_as, web, gate, tmp, door, gated):
     members, command = start_members(hub.site), [tool("hf"), "download", "org/model", "--local-dir", "model"]
     env = HF | {"HF_ENDPOINT": web.url("", "hub.test")} | ({"HF_TOKEN": "hf_ann"} if gated else {})
     outlast(members, [gate], command, lambda home: (home / "model/model.bin").read_bytes() == hub.data, env)
-    assert any(request.path.startswith("/xorbs/") for request in web.requests)
     shown = json.loads(pin(members[1], "show", "job", "--json").stdout)
     assert COMMIT in {request.get("resolved") for request in shown["requests"]} and bool(shown["protected"]) == gated
     pin(members[0], "export", "job", tmp / "job.tar")
@@ -96,7 +95,7 @@ def test_hf(start_members, outlast, run_as, web, gate, tmp, door, gated):
 def test_hf_asks_for_other_ranges_than_were_pinned(start_members, run_as, web, gate, tmp):
     """Its ranges follow its speed. These sizes bring that about with a small file."""
     hub = Hub(web, os.urandom(12 << 20), users=[""])
-    members, command = start_members(hub.site), [tool("hf"), "download", "org/model", "--local-dir", "model"]
+    members, command = start_members(hub.site), [tool("hf"), "download", "org/model", "--local-dir", "model", "--max-workers", "1"]
     in_steps = lambda size: HF | {"HF_ENDPOINT": web.url("", "hub.test")} | {
         f"HF_XET_RECONSTRUCTION_{name}": size for name in ["MIN_RECONSTRUCTION_FETCH_SIZE", "MAX_RECONSTRUCTION_FETCH_SIZE", "MIN_PREFETCH_BUFFER"]}
     pin(members[0], "add", "job", "--no-mirror", "--", *command, env={"HOME": str(tmp)} | in_steps("1000kb"), cwd=tmp)
@@ -104,6 +103,31 @@ def test_hf_asks_for_other_ranges_than_were_pinned(start_members, run_as, web, g
     gate.become("refusing")
     run_as(members[0], "user", *command, env=in_steps("1700kb"))
     assert (tmp / "user/model/model.bin").read_bytes() == hub.data
+
+
+@pytest.mark.parametrize("door", ["mirror", "intercepted"])
+@pytest.mark.parametrize("pinned_with_xet", [True, False])
+def test_hf_takes_the_other_way_than_was_pinned(start_members, run_as, web, gate, tmp, door, pinned_with_xet):
+    """By a race among its threads, it now and then believes that it has no Xet."""
+    hub = Hub(web, os.urandom(5 << 20) + b"weights!" * 300_000 + b"odd", users=["ann", "bob"], schemes=[0, 1, 2])
+    members, command = start_members(hub.site), [tool("hf"), "download", "org/model", "--local-dir", "model", "--max-workers", "1"]
+    with_xet = lambda wanted: HF | {"HF_ENDPOINT": web.url("", "hub.test"), "HF_TOKEN": "hf_ann", "HF_HUB_DISABLE_XET": str(int(not wanted))}
+    pin(members[0], "add", "job", "--cluster", "--mirror" if door == "mirror" else "--no-mirror", "--", *command, env={"HOME": str(tmp)} | with_xet(pinned_with_xet), cwd=tmp)
+    assert (tmp / "model/model.bin").read_bytes() == hub.data
+    assert any(request.path.startswith("/xorbs/") for request in web.requests) == pinned_with_xet
+    gate.become("refusing")
+    run_as(members[1], "user", *command, env=with_xet(not pinned_with_xet))
+    assert (tmp / "user/model/model.bin").read_bytes() == hub.data
+    if not pinned_with_xet:
+        return
+    get = lambda name, fields: members[1].get(web.url(f"/org/model/resolve/{COMMIT}/{name}", "hub.test"), fields).message()
+    ann = {"Authorization": "Bearer hf_ann"}
+    for first, last in [(0, 0), (65_535, 65_536), (5_000_001, len(hub.data) - 1)]:
+        assert get("model.bin", ann | {"Range": f"bytes={first}-{last}"}).body == hub.data[first:last + 1]
+    assert get("model.bin", ann | {"Range": f"bytes={len(hub.data)}-"}).status == 416
+    assert [get("model.bin", fields).status for fields in [{}, {"Authorization": "Bearer hf_bob"}]] == [502, 502]
+    gate.become("throttling")
+    assert get("other.bin", ann).status == 429
 
 
 @pytest.mark.parametrize("client", ["skopeo", "containerd"])

@@ -61,7 +61,7 @@ def test_a_clusters_cache(recipe, start_proxy, web, tmp, door):
 
     def download(member, user, status=0):
         intercepted = {"sdproxy env": "sdproxy env --no-mirror"} if door == "intercepted" else {}
-        steps.run({"/var/lib/sdproxy": member.file.parent, "hf download": f"{tool('hf')} download", "-dir model": f"-dir {user}/model"} | intercepted, status,
+        steps.run({"/var/lib/sdproxy": member.file.parent, "hf download": f"{tool('hf')} download --max-workers 1", "-dir model": f"-dir {user}/model"} | intercepted, status,
                   HOME=f"{tmp}/{user}", HF_TOKEN=f"hf_{user}", HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_UPDATE_CHECK="1", SDPROXY_SERVER_LISTEN=member.endpoint,
                   **reach, **({"HF_ENDPOINT": web.url("", "hub.test")} if intercepted else {}))
 
@@ -114,7 +114,7 @@ def test_warm_and_pin_and_no_uplink(recipe, start_cluster, web, files, tmp):
         return {"/var/lib/sdproxy/sdproxy.toml": member.file}, env
 
     with gate_before(web) as gate:
-        steps, hub, hf = recipe("Warm and pin"), Hub(web, os.urandom(6 << 20)), {"hf download": f"{tool('hf')} download"}
+        steps, hub, hf = recipe("Warm and pin"), Hub(web, os.urandom(6 << 20)), {"hf download": f"{tool('hf')} download --max-workers 1"}
         members, island = start_cluster(2, reach_config() + hub.site), start_cluster(1, reach_config() + hub.site)[0]
         changes, env = place_of(members[0])
         steps.run(changes | hf, **env)

@@ -8,6 +8,7 @@ compat/fixtures/s8/hf-mirror-probes.txt.
 import base64
 import hashlib
 import hmac
+import itertools
 import json
 import random
 import re
@@ -31,17 +32,28 @@ def hash_of(data):
     return hashlib.blake2s(data).hexdigest()
 
 
+def packed(chunk, scheme):
+    """As huggingface.co/docs/xet/xorb has it: plain, as an LZ4 frame, or that with the bytes in four groups."""
+    stored = chunk
+    if scheme:
+        import lz4.frame  # The demo does without it.
+        stored = lz4.frame.compress(chunk if scheme == 1 else b"".join(chunk[group::4] for group in range(4)))
+    return b"\0" + len(stored).to_bytes(3, "little") + bytes([scheme]) + len(chunk).to_bytes(3, "little") + stored
+
+
 class Hub:
     """One private repository, org/model, with config.json and a large model.bin."""
 
-    def __init__(self, web, data, users=("ann", "bob", "cat")):
+    def __init__(self, web, data, users=("ann", "bob", "cat"), schemes=(0,)):
         self.web, self.data, self.users, self.key = web, data, set(users), secrets.token_bytes()
         self.sha256, self.xet_hash, self.xorb_fields = hashlib.sha256(data).hexdigest(), hash_of(data), {}
         chunks = [data[at:at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES)]
-        self.xorbs = {}
+        self.xorbs, self.chunk_starts = {}, {}
         for group in (chunks[at:at + XORB_CHUNKS] for at in range(0, len(chunks), XORB_CHUNKS)):
             # A xorb ends in a footer, which no signed range reaches.
-            content = b"".join((b"\0" + len(chunk).to_bytes(3, "little")) * 2 + chunk for chunk in group) + bytes(40 * len(group) + 96)
+            stored = list(map(packed, group, itertools.cycle(schemes)))
+            content = b"".join(stored) + bytes(40 * len(group) + 96)
+            self.chunk_starts[hash_of(content)] = [0, *itertools.accumulate(map(len, stored))]
             self.xorbs[hash_of(content)] = group, content
         web.answer = lambda request: {"hub.test": self.hub, "cas.test": self.cas, "a.cdn.test": self.cdn}[request.host](request)
 
@@ -124,7 +136,7 @@ class Hub:
         for number, (name, (chunks, _)) in enumerate(self.xorbs.items()):
             start, stop = max(0, first // CHUNK_BYTES - number * XORB_CHUNKS), min(len(chunks), (end - 1) // CHUNK_BYTES + 1 - number * XORB_CHUNKS)
             if start < stop:
-                span = {"start": start * (CHUNK_BYTES + 8), "end": sum(map(len, chunks[:stop])) + 8 * stop - 1}
+                span = {"start": self.chunk_starts[name][start], "end": self.chunk_starts[name][stop] - 1}
                 terms.append({"hash": name, "unpacked_length": sum(map(len, chunks[start:stop])), "range": {"start": start, "end": stop}})
                 url = self.xorb_url(name, user, f"{span['start']}-{span['end']}", request["X-Xet-Session-Id"])
                 xorbs[name] = [{"url": url, "ranges": [{"chunks": terms[-1]["range"], "bytes": span}]}]

@@ -7,7 +7,7 @@
 #include "proxy/pins/hub_listing.hpp"
 #include "proxy/pins/stand_in.hpp"
 #include "proxy/pins/verdicts.hpp"
-#include "proxy/pins/xet_list.hpp"
+#include "proxy/pins/xorb.hpp"
 #include "tests/unit/proxy/fixtures.hpp"
 
 namespace proxy {
@@ -152,6 +152,58 @@ TEST(HubListing, DescribesOnlyAXetFileWhoseHashesItShows) {
   EXPECT_EQ(size_by("b\r\nSet-Cookie: a=b"), 0);
   for (const Bytes page : {"", "[1]", "{}", R"([{"path": "a b/c.bin"}])"})
     EXPECT_FALSE(file.described_by(page, ""));
+}
+
+TEST(HubListing, OffersXetOnlyForWhatIsHeld) {
+  const std::string held(64, 'a');
+  const std::string lacking(64, 'b');
+  const auto without = [&](const std::string& text) {
+    return pins::without_empty_offers(text, [&](Bytes hash) { return hash == held; });
+  };
+  EXPECT_EQ(without("HTTP/1.1 302 Found\r\nx-xet-hash: " + lacking + "\r\nA: b\r\n\r\n"),
+            "HTTP/1.1 302 Found\r\nA: b\r\n\r\n");
+  EXPECT_EQ(without(R"([{"xetHash":")" + lacking + R"("},{"xetHash": ")" + held + R"("}])"),
+            R"([{"xetHash":null},{"xetHash": ")" + held + R"("}])");
+}
+
+std::string plain_chunk(Bytes text) {
+  const std::string size{static_cast<char>(text.size()), 0, 0};
+  return http::join(Bytes("\0", 1), size, Bytes("\0", 1), size, text);
+}
+
+// Its one source has the xorb's chunks from the second on. Each read gives a byte.
+std::string assembled(const std::string& source, const nlohmann::json& terms, int skipped,
+                      std::size_t count) {
+  const nlohmann::json chunks{{"start", 1}, {"end", 4}};
+  const nlohmann::json bytes{{"start", 100}, {"end", 99 + source.size()}};
+  nlohmann::json list{{"offset_into_first_range", skipped}};
+  list["fetch_info"]["x"].push_back({{"url", "u"}, {"range", chunks}, {"url_range", bytes}});
+  for (const auto& term : terms)
+    list["terms"].push_back({{"hash", "x"}, {"range", {{"start", term[0]}, {"end", term[1]}}}});
+  std::optional<pins::XetPlan> plan = pins::plan_of(list.dump());
+  if (!plan) return "no plan";
+  const auto read = [&source](std::size_t, std::uint64_t offset) { return Bytes(&source.at(offset), 1); };
+  try {
+    return pins::XetFile(std::move(*plan), count, read).next();
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+}
+
+TEST(XetFile, TakesChunksInTheOrderOfItsTerms) {
+  const std::string source = plain_chunk("one") + plain_chunk("two") + plain_chunk("three");
+  EXPECT_EQ(assembled(source, {{3, 4}, {1, 3}, {2, 4}}, 1, 16), "hreeonetwotwothr");
+  EXPECT_EQ(assembled(source, {{1, 2}, {0, 2}}, 0, 3), "no plan");
+  EXPECT_EQ(assembled(source, {{1, 2}, {2, 3}}, 0, 7), "the xorbs hold less than the file");
+  EXPECT_EQ(assembled(source.substr(0, source.size() - 1), {{1, 2}, {3, 4}}, 0, 8),
+            "a xorb ends within a chunk");
+  for (const auto& [at, cause] : {std::pair(0, "a xorb is of an unknown kind"),
+                                  {4, "a xorb's chunk cannot be decompressed"},
+                                  {5, "a xorb's chunk is not of the size that it states"}}) {
+    std::string damaged = source;
+    damaged[at] = 1;
+    EXPECT_EQ(assembled(damaged, {{1, 2}, {2, 3}}, 0, 6), cause);
+  }
 }
 
 // A file of chunks of 10 bytes, three to a xorb.
