@@ -76,6 +76,7 @@ inline constexpr Metric
     kMemberDown{"sdproxy_cluster_member_down", Type::Gauge, {"member"}, "1, and only for a member that is down."},
     kClusterListed{"sdproxy_cluster_listed", Type::Gauge, {}, "1 if this proxy finds itself among the members."},
     kClusterBytes{"sdproxy_cluster_bytes_total", Type::Counter, {"direction"}, "Bytes of stripes and objects sent to other members, or received from them."},
+    kClusterSetAside{"sdproxy_cluster_set_aside_bytes_total", Type::Counter, {}, "Bytes of unencrypted stripes that were copied aside until they could be checked."},
     kClusterStripes{"sdproxy_cluster_stripes_total", Type::Counter, {"source"}, "Stripes read from their owner or a relay, from a member next in rank, or from the origin as a last resort."},
     kClusterQuestions{"sdproxy_cluster_questions_total", Type::Counter, {}, "Questions and news sent to members."},
     kClusterFailures{"sdproxy_cluster_failures_total", Type::Counter, {}, "Calls to a member that failed."},

@@ -56,7 +56,7 @@ proxy_folder(upkeep USES io sites store pins context LINKS nlohmann_json::nlohma
 proxy_folder(fill USES http io relay rfc9111 store permission cluster context upkeep)
 proxy_folder(lookup USES http io sites rfc9111 store permission context upkeep fill)
 proxy_folder(exchange USES http io relay sites config log rfc9111 store permission upstream doors pins context upkeep lookup LINKS PkgConfig::RE2)
-proxy_folder(member USES io tls sites rfc9111 store permission cluster pins context upkeep fill lookup exchange)
+proxy_folder(member USES io relay tls sites rfc9111 store permission cluster pins context upkeep fill lookup exchange)
 proxy_folder(admin USES http log LINKS nlohmann_json::nlohmann_json Threads::Threads)
 proxy_folder(control USES http io sites config log disk store cluster doors pins context upkeep lookup LINKS sdp_engine nlohmann_json::nlohmann_json Threads::Threads)
 proxy_folder(server USES http io tls access config log disk store permission usage upstream cluster doors pins context upkeep exchange member admin control LINKS metrics nlohmann_json::nlohmann_json)

@@ -127,6 +127,7 @@ Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, R
     framed->own(std::move(channel));
     framed->actor = &job;
     framed->tally = member.is_self ? nullptr : &membership.received_bytes;
+    framed->set_aside_tally = &membership.set_aside_bytes;
     channel = std::move(framed);
     raced.winner->to_member = true;
     co_return std::move(raced.winner);

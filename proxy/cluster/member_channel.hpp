@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "proxy/cluster/clear_frame.hpp"
 #include "proxy/io/channel.hpp"
 #include "proxy/tls/session.hpp"
 
@@ -29,7 +30,8 @@ class MemberChannel final : public Channel {
 
   Bytes peek(std::size_t most) override;
   void consume(std::size_t count) override;
-  std::size_t read(Buffer into) override;
+  std::size_t read(Buffer into) override { return read_kept(into, nullptr); }
+  std::size_t read_kept(Buffer into, const std::shared_ptr<const void>& keeper) override;
   bool has_input() override;
   bool peer_finished() override { return error_ != 0 || below_.peer_finished(); }
   // Members end no message by closing, so every close is a break.
@@ -42,8 +44,16 @@ class MemberChannel final : public Channel {
   void shutdown() override { below_.shutdown(); }
   void abort() override { below_.abort(); }
 
+  // Whether the member could read so many bytes of the stripe in place.
+  [[nodiscard]] bool lends_stripe(std::size_t size) const;
+  // Takes all of them, up to ClearFrame::kBytesMax. Only after flush() has succeeded, which it next does when
+  // they have gone.
+  void lend_stripe(Bytes bytes, std::shared_ptr<const void> owner);
+
   // If set, it is raised by each byte of data, which only ever goes one way.
   std::atomic<std::uint64_t>* tally = nullptr;
+  // And this by each byte of a clear frame that is copied once more than it need be.
+  std::atomic<std::uint64_t>* set_aside_tally = nullptr;
   // While set, the data that is written is a body and nothing else.
   bool sends_stripe = false;
 
@@ -51,25 +61,33 @@ class MemberChannel final : public Channel {
   enum Kind : std::uint8_t { Data, Note, Beat, ClearData };
   struct Header;
 
-  bool flush_below() override { return below_.flush(); }
-  void send_frame(Kind kind, Bytes payload);
+  // The payload of a clear frame, while it is on its way.
+  struct Lent {
+    Bytes rest;
+    std::shared_ptr<const void> owner;
+    std::shared_ptr<Loan> loan;
+    bool was_declined = false;
+  };
+
+  bool flush_below() override { return below_.flush() && (lent_.rest.empty() || flush_lent()); }
+  bool flush_lent();
+  // With `payload_follows`, the caller sends that.
+  void send_frame(Kind kind, Bytes payload, bool payload_follows = false);
   // Until there is data or a note, or nothing more has come.
   void receive();
   bool fill_to(std::size_t size);
   void take_frame(const Header& header, Bytes payload);
-  // These two give nothing of a clear frame until all of it has matched its checksum.
-  std::size_t read_clear_frame(Buffer into);
-  void gather_clear_frame();
   std::size_t read_below(Buffer into);
-  bool matches_checksum(Bytes data);
-  std::size_t read_some(Buffer into);
+  std::size_t read_some(Buffer into, const std::shared_ptr<const void>& keeper);
+  void after_clear_frame_read();
   // After a read from below.
   void on_read(std::size_t count);
   void on_data_taken(std::size_t count);
+  void on_data_sent(std::size_t count);
   void on_tick();
 
   DeferredCall events_below_{loop_, [this] {
-                               below_.flush();
+                               flush_below();
                                wake_actor();
                              }};
   DeferredCall ticks_{loop_, [this] { on_tick(); }};
@@ -78,13 +96,13 @@ class MemberChannel final : public Channel {
   tls::SessionPtr sealer_;  // One of these two is null.
   std::unique_ptr<Channel> secured_;
   Channel& below_;
-  std::string early_;     // It came with the end of the handshake.
-  std::string checksum_;  // Of the clear frame that is being read,
-  std::string gathered_;  // and what has come of it.
-  std::string ready_;     // Data that has been unsealed or checked.
-  std::string frame_;     // A header, and a note after it. Data goes straight to its reader.
+  std::string early_;  // It came with the end of the handshake.
+  std::string ready_;  // Data that has been unsealed.
+  std::string frame_;  // A header, and a note after it. Data goes straight to its reader.
   std::size_t filled_ = 0;
-  std::size_t data_left_ = 0;
+  std::size_t data_left_ = 0;  // Of a frame inside TLS.
+  ClearFrame clear_{std::bind_front(&MemberChannel::read_below, this)};
+  Lent lent_;
   std::optional<std::string> note_;
   // Counted in ticks, so that a pause of our own process is not held against the peer.
   std::int64_t silent_ticks_ = 0;

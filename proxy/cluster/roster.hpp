@@ -107,6 +107,7 @@ class Membership : Pinned {
   // Payload bytes between us and other members.
   std::atomic<std::uint64_t> sent_bytes{0};
   std::atomic<std::uint64_t> received_bytes{0};
+  std::atomic<std::uint64_t> set_aside_bytes{0};
   std::array<std::atomic<std::uint64_t>, kSourceNames.size()> stripes_read{};
   std::atomic<std::uint64_t> questions{0};
   std::atomic<std::uint64_t> failures{0};

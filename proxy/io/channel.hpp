@@ -33,6 +33,11 @@ class Channel : Pinned {
   virtual Bytes peek(std::size_t most) = 0;
   virtual void consume(std::size_t count) = 0;
   virtual std::size_t read(Buffer into) = 0;
+  // The same, for a reader that will go on where this read ends, in memory that `keeper` keeps. Bytes that
+  // are not yet to be counted may be left there.
+  virtual std::size_t read_kept(Buffer into, const std::shared_ptr<const void>& /*keeper*/) {
+    return read(into);
+  }
   // Fills them in order. This one fills only the first.
   virtual std::size_t read_pieces(Pieces into) { return read(sdp::buffer_of(into.front())); }
   // Whether a read could bring anything: bytes, the end or an error. If not, watches for that.
@@ -76,6 +81,8 @@ class Channel : Pinned {
   // Like peek(), for all the input at once. Returns the number of pieces.
   virtual std::size_t peek_all(std::span<iovec> /*pieces*/) { return 0; }
 
+  [[nodiscard]] virtual bool can_lend() const { return false; }
+  // The config asks for it, and the peer has kept up.
   [[nodiscard]] virtual bool would_lend(std::size_t /*size*/) const { return false; }
   // Null if they must be written after all. `owner` is kept while the peer can read them.
   virtual std::shared_ptr<Loan> lend(Bytes /*bytes*/, std::shared_ptr<const void> /*owner*/) {

@@ -53,9 +53,10 @@ class SdpChannel final : public Channel, sdp::Stream::Observer {
     stream_->commit_pieces(reserved, count);
   }
   std::size_t peek_all(std::span<iovec> pieces) override { return stream_->peek(pieces); }
+  [[nodiscard]] bool can_lend() const override { return stream_->can_advertise(); }
   [[nodiscard]] bool would_lend(std::size_t size) const override { return stream_->would_advertise(size); }
   std::shared_ptr<Loan> lend(Bytes bytes, std::shared_ptr<const void> owner) override {
-    return stream_->advertise(bytes, std::move(owner));
+    return stream_->advertise_regardless(bytes, std::move(owner));
   }
 
   [[nodiscard]] bool can_splice() const override { return bypass_ && bypass_->takes_splices(); }

@@ -1,6 +1,7 @@
 #include "proxy/member/stripes.hpp"
 
 #include "proxy/fill/reader.hpp"
+#include "proxy/member/stripe_writer.hpp"
 #include "proxy/store/disk_tier.hpp"
 
 namespace proxy::member {
@@ -81,7 +82,8 @@ Task<bool> send_stripe(const Context& context, const Question& question, cluster
   }
   fill::Reader reader(context, stored, {question.first, question.end}, fill::Reader::For::Member, nullptr,
                       duty);
-  BodyWriter writer(context.job.loop(), channel, {.patience = context.config->http.idle_timeout});
+  StripeWriter writer(context.job.loop(), channel, context.services.cache.blocks,
+                      context.config->http.idle_timeout);
   Task<bool> moving = move_body(context.job, reader.body, writer);
   fill::fetch_ahead(context, body, question.first, duty);
   const bool whole = co_await moving;

@@ -15,6 +15,10 @@ class BodySource : Pinned {
   virtual bool has_input() = 0;
   // Copies what has arrived into `into`, and returns how much.
   virtual std::size_t read(Buffer into) = 0;
+  // The same. See Channel::read_kept().
+  virtual std::size_t read_kept(Buffer into, const std::shared_ptr<const void>& /*keeper*/) {
+    return read(into);
+  }
   // The same, into several buffers in turn.
   virtual std::size_t read_pieces(Pieces into) {
     std::size_t total = 0;

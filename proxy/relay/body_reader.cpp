@@ -40,10 +40,10 @@ std::size_t BodyReader::read_pieces(Pieces into) {
   return count;
 }
 
-std::size_t BodyReader::read(Buffer into) {
+std::size_t BodyReader::read_kept(Buffer into, const std::shared_ptr<const void>& keeper) {
   if (done()) return 0;
   if (kind_ != Framing::Chunked) {
-    const std::size_t count = from_->read(into.first(limit(into.size())));
+    const std::size_t count = from_->read_kept(into.first(limit(into.size())), keeper);
     advance(count);
     return count;
   }

@@ -27,7 +27,8 @@ class BodyReader : public BodySource {
   bool take_if_small(std::string& into);
 
   bool has_input() final { return (gate == nullptr || gate->is_open()) && from_->has_input(); }
-  std::size_t read(Buffer into) final;
+  std::size_t read(Buffer into) final { return read_kept(into, nullptr); }
+  std::size_t read_kept(Buffer into, const std::shared_ptr<const void>& keeper) final;
   // They must not be larger than limit().
   std::size_t read_pieces(Pieces into) final;
   bool done() final;

@@ -158,6 +158,7 @@ void add_cluster(cluster::Membership& membership, Scrape& scrape) {
   scrape.add(kClusterListed, {}, roster && roster->self);
   scrape.add(kClusterBytes, {"sent"}, membership.sent_bytes.load());
   scrape.add(kClusterBytes, {"received"}, membership.received_bytes.load());
+  scrape.add(kClusterSetAside, {}, membership.set_aside_bytes.load());
   for (std::size_t source = 0; source < membership.stripes_read.size(); ++source)
     scrape.add(kClusterStripes, {cluster::Membership::kSourceNames.at(source)},
                membership.stripes_read.at(source).load());

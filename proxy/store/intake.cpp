@@ -6,7 +6,7 @@
 
 namespace proxy::store {
 namespace {
-constexpr std::uint64_t kKeptPieceBytesMax = 4 * disk::kBlockBytes;
+constexpr std::uint64_t kKeptPieceBlocksMax = 4;
 constexpr std::uint64_t kGrowingPieceBytesMax = std::uint64_t{256} * 1024;
 constexpr std::uint64_t kSmallPieceBytes = 4096;
 // Smaller extents would swell the index.
@@ -53,7 +53,8 @@ void Intake::take_from(BodySource& source) {
   if (!open_.piece && !add_piece(ahead.free)) return;
   const std::size_t filled = open_.end - open_.first;
   const std::size_t room = open_.piece->capacity() - filled;
-  const std::size_t count = source.read({open_.piece->data() + filled, std::min(room, ahead.free)});
+  const std::size_t count =
+      source.read_kept({open_.piece->data() + filled, std::min(room, ahead.free)}, open_.piece);
   if (count == 0) return;
   open_.end += count;
   if (!claim_.commit(open_, count) || count == room) seal_piece();
@@ -126,8 +127,10 @@ bool Intake::add_transient_piece(std::uint64_t free) {
 // Pieces grow with the body, so that it is charged for little more than it holds.
 bool Intake::add_kept_piece(std::uint64_t free) {
   const std::uint64_t held = body_.held_bytes();
+  // To a block's edge, where a member's frames end too.
+  const std::uint64_t blocks = std::clamp<std::uint64_t>(held / disk::kBlockBytes, 1, kKeptPieceBlocksMax);
   const std::uint64_t capacity =
-      std::min(free, body_.length() ? std::clamp<std::uint64_t>(held, disk::kBlockBytes, kKeptPieceBytesMax)
+      std::min(free, body_.length() ? (blocks * disk::kBlockBytes) - (open_.first % disk::kBlockBytes)
                                     : std::clamp(held, kSmallPieceBytes, kGrowingPieceBytesMax));
   const bool too_large = held + (body_.length() ? capacity : 0) > object_bytes_max_;
   if (Charge charge = too_large ? Charge{} : store_.make_room(body_, capacity)) {

@@ -153,13 +153,15 @@ Buffer Stream::reserve(std::size_t wanted) {
 
 bool Stream::would_advertise(std::size_t size) const {
   const std::size_t least = hub_.settings.zero_copy_bytes_min;
-  return least != 0 && size >= least && !advert_declined_ && carrier_ != nullptr &&
-         carrier_->terms().peer_pulls;
+  return least != 0 && size >= least && !advert_declined_ && can_advertise();
 }
 
 std::shared_ptr<Advert> Stream::advertise(Bytes bytes, std::shared_ptr<const void> owner) {
-  if (!would_advertise(bytes.size()) || !may_write()) return nullptr;
-  return carrier_->advertise(*this, bytes, std::move(owner));
+  return would_advertise(bytes.size()) ? advertise_regardless(bytes, std::move(owner)) : nullptr;
+}
+
+std::shared_ptr<Advert> Stream::advertise_regardless(Bytes bytes, std::shared_ptr<const void> owner) {
+  return can_advertise() && may_write() ? carrier_->advertise(*this, bytes, std::move(owner)) : nullptr;
 }
 
 wire::Header Stream::begin_advert() {

@@ -68,6 +68,9 @@ class Stream : Pinned {
   // advert ends, which makes the stream writable again, they must not change; `owner` is kept that long.
   std::shared_ptr<Advert> advertise(Bytes bytes, std::shared_ptr<const void> owner = {});
   [[nodiscard]] bool would_advertise(std::size_t size) const;
+  // The same, whatever the settings say, and though the peer has declined before.
+  std::shared_ptr<Advert> advertise_regardless(Bytes bytes, std::shared_ptr<const void> owner);
+  [[nodiscard]] bool can_advertise() const { return carrier_ != nullptr && carrier_->terms().peer_pulls; }
 
   // A server's side of a bypass. The observer hears of each change of phase.
   [[nodiscard]] bool may_offer_bypass() const;

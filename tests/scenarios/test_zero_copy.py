@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support.env import PATIENCE, PINS_FREELY, RELEASE, client_env, run, run_client, sized
+from support.files import fetch
 from support.nginx import PATTERN
 
 pytestmark = [pytest.mark.verbs, pytest.mark.plain, pytest.mark.skipif(not PINS_FREELY, reason="zero copy needs ulimit -l unlimited")]
@@ -142,3 +143,17 @@ def test_without_unlimited_locked_memory_writes_are_copied(start_proxy, nginx):
     for _ in range(2):
         assert run_client("curl", "-sf", "-x", proxy.url, nginx.url("/cached/1m"), text=False).stdout == MIB
     assert proxy.metric("sdp_zero_copy_bytes_total") == 0
+
+
+@pytest.mark.parametrize("disk", [True, False])
+def test_a_stripe_on_a_trusted_fabric_is_copied_once(start_cluster, files, disk):
+    owner, reader = start_cluster(2, "cluster.trust_fabric = true\ncache.object_bytes_max = '64MiB'", disk=disk)
+    files.add("a", 24 << 20)
+    fetch(owner, files, "a")
+    extra_copies = lambda: (owner.metric("sdp_copied_in_bytes_total"), reader.metric("sdp_copied_out_bytes_total"), reader.metric("cluster_set_aside_bytes_total"))
+    crossings = lambda: (reader.metric("cluster_bytes_total", direction="received"), reader.metric("sdp_zero_copy_bytes_total", direction="received"))
+    before = extra_copies() + crossings()
+    fetch(reader, files, "a")
+    *extra, crossed, in_place = (now - then for now, then in zip(extra_copies() + crossings(), before))
+    print(f"of {crossed} bytes, {in_place} were read in place; further copies: {extra}")
+    assert crossed >= 4 << 20 and in_place >= 0.9 * crossed and extra[0] + extra[2] < 0.1 * crossed

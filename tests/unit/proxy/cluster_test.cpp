@@ -2,6 +2,7 @@
 #include <rapidcheck/gtest.h>
 #include <sys/socket.h>
 
+#include <random>
 #include <set>
 
 #include "proxy/cluster/copy_register.hpp"
@@ -306,6 +307,49 @@ TEST(HashLedger, GivesOneMemberTheTurnUntilItIsOverdue) {
   EXPECT_EQ(ledger.ask("a", "2", 9, later), Turn::Yours);
   ledger.forget("a");
   EXPECT_EQ(ledger.ask("a", "2", 9, later), Turn::Yours);
+}
+
+// The bytes come in lots of any size, to buffers of any size. A reader keeps to one until it is full, or not.
+std::string read_frame(ClearFrame& frame, std::size_t& arrived, std::size_t buffer_bytes, bool stays,
+                       std::mt19937& random) {
+  std::string given;
+  std::shared_ptr<std::string> buffer;
+  for (std::size_t filled = 0; !frame.is_over();) {
+    if (!buffer || filled == buffer->size() || (!stays && random() % 2 == 0)) {
+      buffer = std::make_shared<std::string>(buffer_bytes, '?');
+      filled = 0;
+    }
+    arrived += random() % 100'000;
+    const bool is_kept = stays || random() % 2 == 0;
+    const std::size_t count = frame.read(Buffer(*buffer).subspan(filled), is_kept ? buffer : nullptr);
+    given.append(*buffer, filled, count);
+    filled += count;
+    if (!is_kept) std::ranges::fill(*buffer, '?');
+  }
+  return given;
+}
+
+RC_GTEST_PROP(ClearFrame, GivesOnlyRunsThatMatchAndCopiesThemOnceIfItCan,
+              (unsigned seed, bool stays, bool is_damaged)) {
+  std::mt19937 random(seed);
+  std::string payload(1 + (random() % (3 * ClearFrame::kRunBytes)), '\0');
+  for (std::size_t at = 0; at < payload.size(); at += 101) payload[at] = static_cast<char>(random());
+  std::string sent = payload;
+  const std::size_t damage = is_damaged ? random() % sent.size() : sent.size();
+  if (is_damaged) sent[damage] ^= 1;
+  std::size_t arrived = 0;
+  std::size_t taken = 0;
+  ClearFrame frame([&](Buffer into) {
+    const std::size_t count = sent.copy(into.data(), std::min(into.size(), arrived - taken), taken);
+    taken += count;
+    return count;
+  });
+  frame.begin(payload.size(), ClearFrame::checksums_of(payload));
+  const std::string given = read_frame(
+      frame, arrived, stays ? 2 * ClearFrame::kRunBytes : 1000 + (random() % 300'000), stays, random);
+  RC_ASSERT(frame.is_damaged() == is_damaged);
+  RC_ASSERT(given == payload.substr(0, is_damaged ? damage - (damage % ClearFrame::kRunBytes) : damage));
+  if (stays) RC_ASSERT(frame.take_set_aside() == 0U);
 }
 
 }  // namespace
