@@ -55,7 +55,8 @@ void Engine::settle() {
 }
 
 bool Engine::turn() {
-  settle();
+  // Its readers have had no turn yet, so settling would only copy it aside.
+  if (!std::exchange(received_while_arming_, false)) settle();
   if (hub_.now >= hub_.deadline) {
     hub_.tick();
     settle();
@@ -72,7 +73,9 @@ bool Engine::turn() {
 bool Engine::arm() {
   settle();
   hub_.flush();
-  return hub_.ready.empty() && local_->arm() && verbs_->arm() && hub_.ready.empty();
+  if (!hub_.ready.empty() || !local_->arm()) return false;
+  received_while_arming_ = !verbs_->arm();
+  return !received_while_arming_ && hub_.ready.empty();
 }
 
 bool Engine::confirm_flushed() {

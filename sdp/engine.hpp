@@ -60,6 +60,7 @@ class Engine : Pinned {
   std::unique_ptr<Fabric> local_;
   std::unique_ptr<Fabric> verbs_;
   Dialer dialer_;
+  bool received_while_arming_ = false;
 };
 
 }  // namespace sdp

@@ -86,10 +86,10 @@ class MemberChannel final : public Channel {
   void on_data_sent(std::size_t count);
   void on_tick();
 
-  DeferredCall events_below_{loop_, [this] {
-                               flush_below();
-                               wake_actor();
-                             }};
+  DeferredCall events_below_ = DeferredCall::passing_on_events(loop_, [this] {
+    flush_below();
+    wake_actor();
+  });
   DeferredCall ticks_{loop_, [this] { on_tick(); }};
   std::unique_ptr<Channel> owned_;
   Actor* earlier_actor_;

@@ -81,7 +81,8 @@ class Filler final : public Errand {
       const bool awaits_source = state == Pump::State::AwaitsSource;
       const bool is_in_time = plan()->on_progress(lane_, awaits_source, loop().now());
       if (plan()->state() != state_seen_) add_lanes();
-      moves_bulk = moves_bulk || state == Pump::State::Yielding;
+      // What a member has sent would be copied aside if it had to wait for its turn.
+      moves_bulk = !lane_.turn.member && (moves_bulk || state == Pump::State::Yielding);
       if (state == Pump::State::Done) co_return Outcome::Done;
       if (state == Pump::State::SinkFailed) co_return Outcome::Overtaken;
       const TimePoint deadline =

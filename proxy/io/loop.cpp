@@ -77,7 +77,8 @@ std::int64_t Loop::unix_ms() const {
 
 bool Loop::run(TimePoint now) {
   if (now >= next_sweep_) sweep();
-  if (ready_.empty() && ready_for_bulk_.empty()) return false;
+  if (!is_anyone_ready()) return false;
+  while (Actor* actor = ready_first_.dequeue()) actor->act();
   // Those woken meanwhile wait for the next turn, so that a busy transfer cannot keep new requests out.
   decltype(ready_) batch;
   batch.swap(ready_);

@@ -32,6 +32,8 @@ class Actor : Pinned {
   virtual void act() = 0;
   [[nodiscard]] TimePoint deadline() const { return deadline_; }
 
+  bool goes_first_ = false;
+
  private:
   friend class Loop;
   Loop& loop_;
@@ -79,8 +81,9 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
  private:
   friend class Actor;
   bool run(TimePoint now) override;
-  [[nodiscard]] TimePoint deadline() const override {
-    return ready_.empty() && ready_for_bulk_.empty() ? next_sweep_ : TimePoint{};
+  [[nodiscard]] TimePoint deadline() const override { return is_anyone_ready() ? TimePoint{} : next_sweep_; }
+  [[nodiscard]] bool is_anyone_ready() const {
+    return !ready_.empty() || !ready_first_.empty() || !ready_for_bulk_.empty();
   }
   bool linger(bool worked) override;
   class Timers;
@@ -96,6 +99,7 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   Coalescer coalescer_;
   bool paused_ = false;
   sdp::List<Actor, &Actor::ready_hook_> ready_;
+  decltype(ready_) ready_first_;
   decltype(ready_) ready_for_bulk_;
   std::unique_ptr<Timers> timers_;
   TimePoint next_sweep_ = kNever;
@@ -104,7 +108,9 @@ class Loop final : sdp::asio::Driver::Tenant, Pinned {
   std::vector<char> scratch_;
 };
 
-inline void Actor::wake() { (moves_bulk ? loop_.ready_for_bulk_ : loop_.ready_).enqueue(*this); }
+inline void Actor::wake() {
+  (moves_bulk ? loop_.ready_for_bulk_ : goes_first_ ? loop_.ready_first_ : loop_.ready_).enqueue(*this);
+}
 
 inline void Actor::set_deadline(TimePoint deadline) {
   deadline_ = deadline;
@@ -115,9 +121,18 @@ inline void Actor::set_deadline(TimePoint deadline) {
 class DeferredCall final : public Actor {
  public:
   DeferredCall(Loop& loop, std::function<void()> function) : Actor(loop), function_(std::move(function)) {}
+  // For a channel on top of another. Whom it wakes then acts in the same turn, while the input is still in
+  // the fabric's buffers. It must not wake itself.
+  static DeferredCall passing_on_events(Loop& loop, std::function<void()> function) {
+    return {loop, std::move(function), true};
+  }
   void run_by(TimePoint when) { set_deadline(std::min(when, deadline())); }
 
  private:
+  DeferredCall(Loop& loop, std::function<void()> function, bool goes_first)
+      : DeferredCall(loop, std::move(function)) {
+    goes_first_ = goes_first;
+  }
   void act() override {
     set_deadline(kNever);
     function_();

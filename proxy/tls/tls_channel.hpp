@@ -41,7 +41,7 @@ class TlsChannel final : public Channel {
   void send_close_alert();
   void on_event_below();
 
-  DeferredCall events_below_{loop_, [this] { on_event_below(); }};
+  DeferredCall events_below_ = DeferredCall::passing_on_events(loop_, [this] { on_event_below(); });
   std::unique_ptr<Channel> owned_;
   Channel* below_;
   Actor* earlier_actor_;

@@ -156,4 +156,4 @@ def test_a_stripe_on_a_trusted_fabric_is_copied_once(start_cluster, files, disk)
     fetch(reader, files, "a")
     *extra, crossed, in_place = (now - then for now, then in zip(extra_copies() + crossings(), before))
     print(f"of {crossed} bytes, {in_place} were read in place; further copies: {extra}")
-    assert crossed >= 4 << 20 and in_place >= 0.9 * crossed and extra[0] + extra[2] < 0.1 * crossed
+    assert crossed >= 4 << 20 and in_place >= 0.9 * crossed and sum(extra) < 0.15 * crossed
