@@ -7,7 +7,9 @@
 
 namespace proxy::store {
 namespace {
+// Asking what the page cache has costs three calls, and a little for each page.
 constexpr std::uint64_t kViewBytesMax = 4 * disk::kBlockBytes;
+constexpr std::uint64_t kFastViewBytesMax = 16 * disk::kBlockBytes;
 // It grows each time that a reader has to wait, and so comes to match the disk's speed.
 constexpr std::uint64_t kReadAheadBytesMin = 4 * disk::kBlockBytes;
 constexpr std::uint64_t kReadAheadBytesMax = 12 * disk::kBlockBytes;
@@ -192,12 +194,12 @@ void BodyFile::run_seal() {
   }
 }
 
-Cursor::View BodyFile::look(Segment& segment, std::uint64_t position, std::uint64_t end) {
+Cursor::View BodyFile::look(Segment& segment, std::uint64_t position, std::uint64_t end, bool is_fast) {
   using View = Cursor::View;
   if (!held_) held_ = open_.lock();
   std::uint64_t ready = position;
   if (held_ && segment.place == Segment::Checked) {
-    const std::uint64_t most = std::min(end, position + kViewBytesMax);
+    const std::uint64_t most = std::min(end, position + (is_fast ? kFastViewBytesMax : kViewBytesMax));
     for (const Segment* next = &segment; ready < most && next != nullptr && next->place == Segment::Checked;
          next = body_.segments_.at(ready))
       ready = std::min(next->end, most);

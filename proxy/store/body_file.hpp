@@ -36,7 +36,7 @@ class BodyFile : Pinned {
   bool is_in_use();
 
   // These need the body's lock.
-  Cursor::View look(Segment& segment, std::uint64_t position, std::uint64_t end);
+  Cursor::View look(Segment& segment, std::uint64_t position, std::uint64_t end, bool is_fast);
   // A reader has come to a segment that is in memory.
   void on_reached(const Segment& segment, std::uint64_t end);
   void drop_unwanted_pieces();

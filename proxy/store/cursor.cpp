@@ -25,21 +25,21 @@ Cursor::~Cursor() {
   if (body_->passing_) body_->room.notify();
 }
 
-Cursor::View Cursor::look(std::uint64_t position, std::uint64_t end) {
-  if (!want_) return look_locked(position, end);
+Cursor::View Cursor::look(std::uint64_t position, std::uint64_t end, bool is_fast) {
+  if (!want_) return look_locked(position, end, is_fast);
   View view;
   bool moved = false;
   {
     const std::scoped_lock lock(body_->mutex_);
     moved = std::exchange(want_->position, position) != position;
     want_->end = end;
-    view = look_locked(position, end);
+    view = look_locked(position, end, is_fast);
   }
   if (moved && body_->passing_) body_->room.notify();
   return view;
 }
 
-Cursor::View Cursor::look_locked(std::uint64_t position, std::uint64_t end) {
+Cursor::View Cursor::look_locked(std::uint64_t position, std::uint64_t end, bool is_fast) {
   Body& body = *body_;
   if (position >= std::min<std::uint64_t>(end, body.length_)) return {View::End};
   Segment* segment = body.segments_.at(position);
@@ -47,7 +47,7 @@ Cursor::View Cursor::look_locked(std::uint64_t position, std::uint64_t end) {
     if (body.file() != nullptr) body.file()->on_reached(*segment, end);
     return {View::Ready, std::min(segment->end, end), segment->piece, segment->first};
   }
-  if (segment != nullptr) return body.file()->look(*segment, position, end);
+  if (segment != nullptr) return body.file()->look(*segment, position, end, is_fast);
   if (body.is_coming(position, furthest_)) return {View::Awaited};
   return {body.resumable_ && body.length() ? View::Gap : View::Lost};
 }

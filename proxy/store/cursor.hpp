@@ -40,7 +40,8 @@ class Cursor {
 
   explicit operator bool() const { return body_ != nullptr; }
   // The reader now wants only these bytes. Never waits for the disk, but may set it to work.
-  View look(std::uint64_t position, std::uint64_t end);
+  // A reader that `is_fast` is shown more of a file at once.
+  View look(std::uint64_t position, std::uint64_t end, bool is_fast = false);
   // The first of these bytes that is not held; `end` if there is none.
   std::uint64_t first_gap(std::uint64_t position, std::uint64_t end);
   // Whether this byte is held, or a fill is close to it.
@@ -49,7 +50,7 @@ class Cursor {
   bool is_coming(std::uint64_t position);
 
  private:
-  View look_locked(std::uint64_t position, std::uint64_t end);
+  View look_locked(std::uint64_t position, std::uint64_t end, bool is_fast);
 
   Body* body_ = nullptr;
   std::shared_ptr<Body> owned_;  // These two are null if the body is settled.

@@ -10,7 +10,8 @@ constexpr int kFailedReadsMax = 3;
 }  // namespace
 
 const StoredBody::View& StoredBody::look_again() {
-  view_ = cursor_.look(position_, end_);
+  const bool has_used_up_file_view = view_.file && position_ >= view_.end;
+  view_ = cursor_.look(position_, end_, has_used_up_file_view);
   view_expires_ = view_.piece ? kNever : reader_.loop().now() + (view_.file ? kFileViewLife : Duration(1));
   return view_;
 }
