@@ -17,9 +17,13 @@ def cached_bytes(path):
     return int(run("fincore", "-nbo", "RES", path).stdout)
 
 
-def test_a_first_pass_leaves_the_page_cache_alone_and_a_second_does_not(start_with_disk, files, tmp):
+@pytest.fixture
+def real_disk(tmp):
     if run("stat", "-fc%T", tmp).stdout.strip() == "tmpfs":
         pytest.skip("the temporary folder is on no disk")
+
+
+def test_a_first_pass_leaves_the_page_cache_alone_and_a_second_does_not(real_disk, start_with_disk, files, tmp):
     proxy = start_with_disk()
     files.add("a", SIZE)
     fetch(proxy, files, "a")
@@ -34,7 +38,7 @@ def test_a_first_pass_leaves_the_page_cache_alone_and_a_second_does_not(start_wi
 
 
 @pytest.mark.parametrize("passes", [0, 1])
-def test_damage_is_found_by_either_way_of_reading(start_with_disk, files, tmp, passes):
+def test_damage_is_found_by_either_way_of_reading(real_disk, start_with_disk, files, tmp, passes):
     proxy = start_with_disk()
     files.add("a", SIZE)
     fetch(proxy, files, "a")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.cluster import Cluster
-from support.env import HOST, eventually, free_port, run
+from support.env import HOST, TRANSPORT, eventually, free_port, run
 from support.files import MIB, FileOrigin, ask, check, fetch
 from support.lan import Lan
 from support.proxy import Proxy
@@ -15,6 +15,7 @@ RATE = 8 * MIB
 
 
 @pytest.mark.hosted
+@pytest.mark.skipif(TRANSPORT == "verbs", reason="both clients have the device's address, and so are one user")
 def test_two_users_share_the_limit_however_many_connections_each_has(start_cluster):
     seconds, striped, tunnelled = race_for_the_uplink(start_cluster(3, limit_config(RATE)), 4 * MIB, 28 * MIB)
     # A busy machine can only make it slower. The origin also fills the buffers of some 32 sockets.

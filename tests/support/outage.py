@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import tempfile
 import threading
 
 from .env import run
@@ -45,7 +46,7 @@ def pin_command(proxy, *words):
 
 
 def pin(proxy, *words, prefix=(), env=None, **options):
-    return run(*prefix, *pin_command(proxy, *words), env={"PATH": os.environ["PATH"]} | (env or {}), **options)
+    return run(*prefix, *pin_command(proxy, *words), env={"PATH": os.environ["PATH"], "TMPDIR": tempfile.gettempdir()} | (env or {}), **options)
 
 
 def pins_of(proxy, **options):
