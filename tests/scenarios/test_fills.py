@@ -1,6 +1,7 @@
 """A download finishes wherever it would have with no proxy, and costs the uplink and memory no more than it must."""
 
 import re
+import socket
 import threading
 import time
 
@@ -38,12 +39,14 @@ def test_a_later_range_of_a_file_whose_origin_ignores_ranges(start_cluster, file
 
 
 def test_downloads_that_fill_the_uplink_open_no_more_connections(start_with_disk, files):
-    proxy = start_with_disk()
+    proxy = start_with_disk("cache.fill_stall_timeout_ms = 60000")
     for name in range(40):
         files.add(str(name), 6 * MIB, link=50 * MIB)
-    clients = {name: ask(proxy.connect(), files, name) for name in files.files}
-    at_once(lambda name: check(clients[name], files, name), list(clients))
-    assert 32 < files.most_sending <= 40  # One may end before the last begins.
+    with files.link:  # No body moves until all have begun, or an early download would rightly try a second connection.
+        clients = {name: ask(proxy.connect(), files, name) for name in files.files}
+        heads = {name: client.head() for name, client in clients.items()}
+    at_once(lambda name: check(clients[name], files, name, heads[name]), list(clients))
+    assert files.most_sending == 40
 
 
 @pytest.mark.unsanitized
@@ -54,8 +57,11 @@ def test_500_downloads_to_a_slow_disk_stay_within_the_memory_that_check_promises
     size = long(1, 20) * 1_000_000
     (nginx.root / "slow").write_bytes(bytes(size))
     disk.become("stuck")
-    # The origin's usual send buffers would use up this host's memory for TCP, which then drops packets.
-    clients = [proxy.get(f"http://127.0.0.1:{nginx.small_buffer_port}/cached/slow?{number}") for number in range(500)]
+    # The origin's and the clients' usual buffers would use up this host's memory for TCP, which then drops packets.
+    clients = [proxy.connect() for _ in range(500)]
+    for number, client in enumerate(clients):
+        client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+        client.get(f"http://127.0.0.1:{nginx.small_buffer_port}/cached/slow?{number}")
     for client in clients:
         assert client.head()["Content-Length"] == str(size)
         client.read(10_000)
