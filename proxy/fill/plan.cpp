@@ -140,7 +140,8 @@ Lane* FillPlan::aim(Lane& lane, TimePoint now) {
     turn.is_needless = claim.call_on_others_or_take(terms_.signed_first,
                                                     std::min(terms_.signed_end, body_->length().value_or(0)));
   relies_on_others_ |= turn.is_needless;
-  if (!turn.is_needless) claim.set_source(turn.role);
+  // Since the gap was taken, another worker may have begun it as a member's duty.
+  turn.is_needless = turn.is_needless || !claim.set_source(turn.role);
 
   // Alone, an ordinary turn is the next lifeline.
   const auto is_one = [&](const Lane& other) {

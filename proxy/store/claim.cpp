@@ -116,9 +116,18 @@ void Claim::set_pace(Pace pace) {
   lease_.horizon = pace.horizon;
 }
 
-void Claim::set_source(Source source) {
+bool Claim::set_source(Source source) {
   const std::scoped_lock lock(body_->mutex_);
+  const std::uint64_t position = lease_.position;
+  const auto came_first = [&](const Body::Lease& other) {
+    return heeds(other) && other.source <= source && position < other.end &&
+           body_->brings_soon(other, position);
+  };
+  if (source < lease_.source && !lease_.is_parked &&
+      (body_->segments_.at(position) != nullptr || std::ranges::any_of(body_->leases_, came_first)))
+    return false;
   lease_.source = source;
+  return true;
 }
 
 bool Claim::reach_over_gaps(std::uint64_t end) {

@@ -39,7 +39,8 @@ class Claim : Pinned {
   // It will bring no more.
   void release();
   void set_pace(Pace pace);
-  void set_source(Source source);
+  // False, with no change, if a filler that did not heed this claim now brings its bytes from as near.
+  bool set_source(Source source);
 
   // A *lifeline* is a reply that is left unread, for when the origin will give no new one.
   // So that this one can become such. False, with no change, if nothing is missing between its reach and

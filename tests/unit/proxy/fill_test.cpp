@@ -112,6 +112,29 @@ TEST_F(Fill, EveryReaderEndsWithTheRightBytesAtLittleCostToTheOrigin) {
   EXPECT_TRUE(holds);
 }
 
+TEST(FillPlan, AStripeThatADutyBeginsWhileALaneIsAimedIsFetchedOnce) {
+  const auto body = std::make_shared<store::Body>(store::ObjectKey{"a", {"\"1\"", "", 8 * kMiB}});
+  const std::vector<cluster::MemberId> ids{1};
+  const std::vector<std::size_t> group{0};
+  const auto members = [&](std::function<bool(std::size_t)> is_up) {
+    return fill::Members{ids, 0, "a", std::move(is_up), std::chrono::seconds(2), 0, group};
+  };
+  Uplink uplink;
+  fill::FillPlan duty(body, {.furthest = store::Source::Fetcher, .is_for_owner = true},
+                      members([](std::size_t) { return true; }), uplink, {});
+  fill::Lane* for_member = nullptr;
+  // The client's plan asks this after it has taken the gap, and before it has chosen the origin.
+  const auto begin_duty = [&](std::size_t) {
+    if (for_member == nullptr) for_member = duty.want(0, {});
+    return true;
+  };
+  fill::FillPlan reading(body, {}, members(begin_duty), uplink, {});
+  const fill::Lane* for_client = reading.want(0, {});
+  ASSERT_TRUE(for_client != nullptr && for_member != nullptr);
+  EXPECT_FALSE(for_member->turn.is_needless);
+  EXPECT_TRUE(for_client->turn.is_needless);
+}
+
 TEST(Verdict, NamesEachKindOfReply) {
   using enum fill::Verdict;
   http::Request request;
