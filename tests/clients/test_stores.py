@@ -93,7 +93,7 @@ def test_presigned_urls_on_minio(start_with_sites, start_server, run_as, tmp, do
             return int(status), (tmp / "user/got").read_bytes(), (store.sent - before) / len(PAYLOAD)
 
         presigned = lambda seconds, secret="the-secret": client(endpoint, secret).generate_presigned_url("get_object", place, seconds)
-        brief = presigned(2)
+        brief = presigned(8)  # Starting a client on a busy host takes seconds.
         for url, most in [(brief, 1.05), (presigned(601), 0.01)]:
             status, body, cost = download(url)
             assert status == 200 and body == PAYLOAD and cost <= most
