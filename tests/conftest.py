@@ -26,6 +26,8 @@ for name in ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "no_proxy
 # The files whose scenarios make threads meet: in the cache, the disk, TLS, logins, the log, or a drain.
 THREADED = re.compile("cache_(commands|disk|extents|sharing)|disk|bulk|cluster(_writes|_relays)?\\.|https_(doors|permission)|access|connections|operation|takeover")
 JITTERED = re.compile("cache|cluster(?!_links|_questions)")
+# A scripted origin's pause is no outage. The proxy's `HEAD /` would be taken for the script's next request.
+SCRIPT_PAUSE_MS = 600_000
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -93,7 +95,8 @@ def tmp():
 
 
 @pytest.fixture
-def origin():
+def origin(monkeypatch):
+    monkeypatch.setenv("SDPROXY_UPSTREAM_OUTAGE_AFTER_MS", str(SCRIPT_PAUSE_MS))
     with Origin() as started:
         yield started
 
@@ -168,7 +171,7 @@ def start_proxy(tmp):
 
 @pytest.fixture(scope="session")
 def common_proxy():
-    one = Proxy('access.connect_ports = ["1-65535"]\nhttp.via_name = "edge"')
+    one = Proxy('access.connect_ports = ["1-65535"]\nhttp.via_name = "edge"', arguments=[f"--set=upstream.outage_after_ms={SCRIPT_PAUSE_MS}"])
     yield one
     one.stop()
 
