@@ -134,10 +134,14 @@ Task<Result<upstream::ConnectionPtr>> Peers::connect(Job& job, Member& member, R
   }
 }
 
-Rail& Peers::next_rail(Member& member) const {
+Rail& Peers::next_rail(Member& member, const Question& question) const {
+  // Stripes take turns of their own, or short calls between them would leave one rail with most of the bytes.
+  // One with no role asks only for what is held, and is mostly declined.
+  const bool brings_stripe = question.kind == Question::Stripe && question.role != 0;
+  std::atomic<std::size_t>& calls = brings_stripe ? member.stripe_calls : member.other_calls;
   Rail* rail = nullptr;
   for (std::size_t tried = 0; tried <= member.rails.size(); ++tried) {
-    rail = &member.rails[member.calls++ % member.rails.size()];
+    rail = &member.rails[calls++ % member.rails.size()];
     if (services_.loop.now() >= rail->shunned_until.load()) break;
   }
   return *rail;
@@ -186,7 +190,7 @@ Task<Result<Call>> Peers::ask(Job& job, MemberPtr member, Question question) {
       config->upstream.connect_timeout + config->upstream.response_timeout + config->cluster.timeout;
   const TimePoint deadline = question.kind == Question::Command ? kNever : job.loop().now() + patience;
   for (int tries = 1;; ++tries) {
-    Rail& rail = next_rail(*member);
+    Rail& rail = next_rail(*member, question);
     Result<Call> call = co_await ask_by(job, *member, rail, note, deadline);
     if (!call && call.error().status == 503) co_return std::move(call);
     if (!call && question.is_a_look && tries < kRailsTriedMax && member->rails.size() > 1) continue;

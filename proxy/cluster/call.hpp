@@ -44,7 +44,7 @@ class Peers {
 
  private:
   void mark_down(Member& member, Bytes cause);
-  Rail& next_rail(Member& member) const;
+  Rail& next_rail(Member& member, const Question& question) const;
   Task<Result<Call>> ask_by(Job& job, Member& member, Rail& rail, Bytes note, TimePoint deadline);
   Task<Result<upstream::ConnectionPtr>> connect(Job& job, Member& member, Rail& rail, const Config& config);
 

@@ -34,7 +34,8 @@ struct Member {
   std::atomic<bool> has_answered{false};
   std::atomic<TimePoint> next_probe{};  // kNever while one runs.
   std::deque<Rail> rails;               // The first has its `address`.
-  std::atomic<std::size_t> calls{0};
+  std::atomic<std::size_t> stripe_calls{0};
+  std::atomic<std::size_t> other_calls{0};
   std::atomic<unsigned> missed_news{0};
   std::atomic<TimePoint> doubted_until{};  // It may not know of the copies that we took before.
 
