@@ -148,12 +148,18 @@ def test_without_unlimited_locked_memory_writes_are_copied(start_proxy, nginx):
 @pytest.mark.parametrize("disk", [True, False])
 def test_a_stripe_on_a_trusted_fabric_is_copied_once(start_cluster, files, disk):
     owner, reader = start_cluster(2, "cluster.trust_fabric = true\ncache.object_bytes_max = '64MiB'", disk=disk)
-    files.add("a", 24 << 20)
-    fetch(owner, files, "a")
     extra_copies = lambda: (owner.metric("sdp_copied_in_bytes_total"), reader.metric("sdp_copied_out_bytes_total"), reader.metric("cluster_set_aside_bytes_total"))
     crossings = lambda: (reader.metric("cluster_bytes_total", direction="received"), reader.metric("sdp_zero_copy_bytes_total", direction="received"))
-    before = extra_copies() + crossings()
-    fetch(reader, files, "a")
-    *extra, crossed, in_place = (now - then for now, then in zip(extra_copies() + crossings(), before))
-    print(f"of {crossed} bytes, {in_place} were read in place; further copies: {extra}")
-    assert crossed >= 4 << 20 and in_place >= 0.9 * crossed and sum(extra) < 0.15 * crossed
+    counts = lambda: (*extra_copies(), *crossings(), owner.metric("sdp_adverts_declined_total"))
+    # A reader that the emulator holds up for 100 ms hands its offers back, to be copied. Only that earns another try.
+    for name in "abcdefghij":
+        files.add(name, 24 << 20)
+        fetch(owner, files, name)
+        before = counts()
+        fetch(reader, files, name)
+        *extra, crossed, in_place, declined = (now - then for now, then in zip(counts(), before))
+        print(f"of {crossed} bytes, {in_place} were read in place; further copies: {extra}; offers handed back: {declined}")
+        is_copied_once = in_place >= 0.9 * crossed and sum(extra) < 0.15 * crossed
+        if is_copied_once or not declined:
+            break
+    assert crossed >= 4 << 20 and is_copied_once
