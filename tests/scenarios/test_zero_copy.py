@@ -148,9 +148,17 @@ def test_without_unlimited_locked_memory_writes_are_copied(start_proxy, nginx):
 @pytest.mark.parametrize("disk", [True, False])
 def test_a_stripe_on_a_trusted_fabric_is_copied_once(start_cluster, files, disk):
     owner, reader = start_cluster(2, "cluster.trust_fabric = true\ncache.object_bytes_max = '64MiB'", disk=disk)
-    extra_copies = lambda: (owner.metric("sdp_copied_in_bytes_total"), reader.metric("sdp_copied_out_bytes_total"), reader.metric("cluster_set_aside_bytes_total"))
-    crossings = lambda: (reader.metric("cluster_bytes_total", direction="received"), reader.metric("sdp_zero_copy_bytes_total", direction="received"))
-    counts = lambda: (*extra_copies(), *crossings(), owner.metric("sdp_adverts_declined_total"))
+
+    def counts():
+        return (
+            owner.metric("sdp_copied_in_bytes_total"),
+            reader.metric("sdp_copied_out_bytes_total"),
+            reader.metric("cluster_set_aside_bytes_total"),
+            reader.metric("cluster_bytes_total", direction="received"),
+            reader.metric("sdp_zero_copy_bytes_total", direction="received"),
+            owner.metric("sdp_adverts_declined_total"),
+        )
+
     # A reader that the emulator holds up for 100 ms hands its offers back, to be copied. Only that earns another try.
     for name in "abcdefghij":
         files.add(name, 24 << 20)
