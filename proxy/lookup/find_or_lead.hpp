@@ -19,9 +19,12 @@ using Step = Task<std::optional<Result<Answer>>>;
 Task<store::FetchOutcome> wait_for_leader(const Context& context, store::FetchWaiter& waiter);
 
 // A policy has these:
-//   Step find(const Round&);
-//   std::string queue(const Round&);  // Names those who can share a fetch. Empty if it must fetch for
-//   itself. Task<Result<Answer>> lead(Round&);
+//
+//   Step find(Round&);
+//   std::string queue(const Round&);  // Names those who can share a fetch. Empty if none can.
+//   Task<Result<Answer>> lead(Round&);
+//
+// One that begins another lookup for the same queue must first give up its duty.
 template <class Policy>
 Task<Result<Answer>> find_or_lead(const Context& context, upstream::InterimSink& interim) {
   Policy policy(context, interim);

@@ -56,7 +56,7 @@ class PublicRequest {
   PublicRequest(const Context& context, upstream::InterimSink& interim)
       : context_(context), interim_(interim) {}
 
-  Step find(const Round& round) {
+  Step find(Round& round) {
     using Use = store::Entry::Use;
     const http::Request& request = context_.request;
     store::Store& store = context_.services.cache;
@@ -81,7 +81,8 @@ class PublicRequest {
     if (asked_.only_if_cached) co_return not_cached();
     if (stored.entry && stored.entry->may_cover_error(asked_, context_.job.loop().unix_ms(), false) &&
         !context_.trail.watches_origin) {
-      stored = {};  // So that its memory is free for a newer one.
+      stored = {};         // So that its memory is free for a newer one.
+      round.duty.reset();  // Or the lookup within this one would wait for us.
       co_return co_await answer_or_cover_outage();
     }
     if (is_cut_off_ && stored.entry) {
@@ -121,7 +122,7 @@ class PublicRequest {
     std::optional<Result<Answer>> answer = co_await asking;
     if (answer) co_return std::move(answer);
     is_cut_off_ = true;
-    const Round first_round;
+    Round first_round;
     co_return co_await find(first_round);
   }
 

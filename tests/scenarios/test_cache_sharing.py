@@ -1,6 +1,7 @@
 """Clients that want one URL at one time."""
 
 import os
+import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.caching import FRESH
 from support.env import JITTER, sized
+from support.files import fetch
 from support.load import ab, hold
 
 
@@ -59,6 +61,22 @@ def test_no_reader_on_another_worker_misses_its_wake_up(start_proxy, origin):
                 wire.send(piece)
                 time.sleep(0.002)
             readers.result()
+
+
+@pytest.mark.unsanitized
+def test_a_leader_whose_second_look_finds_a_stale_reply_does_not_wait_for_itself(start_proxy, files):
+    """The reply must be stored between a request's first look and its taking the lead, so the clients come a little apart."""
+    proxy = start_proxy(workers=4, env=JITTER)
+    pauses = random.Random(1)
+
+    def fetch_after(pause, name):
+        time.sleep(pause)
+        return fetch(proxy, files, name).status
+
+    with ThreadPoolExecutor(8) as clients:
+        for name in map(str, range(sized(10, 400))):
+            files.add(name, 100, fields={"Cache-Control": "max-age=0"})
+            assert list(clients.map(fetch_after, [pauses.uniform(0, 0.01) for _ in range(8)], [name] * 8)) == [200] * 8
 
 
 def test_a_hung_origin_is_waited_for_once(start_proxy, origin):
