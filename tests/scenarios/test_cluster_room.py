@@ -77,9 +77,13 @@ def test_reads_survive_aborts_kills_freezes_and_takeovers(start_cluster, files):
         files.add(str(number), choice.randint(1, 20 * MIB), fields=FIELDS, ranges=number % 8 != 7, rate=30 * MIB)
     deaths, whole, replaced = [0] * 4, [], []  # A count of deaths is odd while that member is being replaced.
 
+    def goes_on():
+        """A slow machine takes longer, to get enough replies through."""
+        return time.monotonic() < ends_at + (120 if len(whole) <= 10 else 0)
+
     def read(number):
         own = random.Random(f"{seed} {number}")
-        while time.monotonic() < ends_at:
+        while goes_on():
             index, name = own.randrange(4), own.choice(list(files.files))
             file = files.files[name]
             first, before = own.randrange(file.size), deaths[index]
@@ -93,7 +97,7 @@ def test_reads_survive_aborts_kills_freezes_and_takeovers(start_cluster, files):
                 time.sleep(0.05)
 
     def strike():
-        while time.monotonic() < ends_at:
+        while goes_on():
             time.sleep(choice.uniform(0.5, 2))
             index, blow = choice.randrange(4), choice.choice(["kill", "freeze", "takeover", "change"])
             old = cluster[index]
