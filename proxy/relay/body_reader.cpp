@@ -35,13 +35,14 @@ const char* BodyReader::problem() {
 
 std::size_t BodyReader::read_pieces(Pieces into) {
   if (kind_ == Framing::Chunked || done()) return BodySource::read_pieces(into);
+  if (is_held_back()) return 0;
   const std::size_t count = from_->read_pieces(into);
   advance(count);
   return count;
 }
 
 std::size_t BodyReader::read_kept(Buffer into, const std::shared_ptr<const void>& keeper) {
-  if (done()) return 0;
+  if (done() || is_held_back()) return 0;
   if (kind_ != Framing::Chunked) {
     const std::size_t count = from_->read_kept(into.first(limit(into.size())), keeper);
     advance(count);

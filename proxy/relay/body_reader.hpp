@@ -26,7 +26,7 @@ class BodyReader : public BodySource {
   // Appends the whole body, if it is small and here already.
   bool take_if_small(std::string& into);
 
-  bool has_input() final { return (gate == nullptr || gate->is_open()) && from_->has_input(); }
+  bool has_input() final { return !is_held_back() && from_->has_input(); }
   std::size_t read(Buffer into) final { return read_kept(into, nullptr); }
   std::size_t read_kept(Buffer into, const std::shared_ptr<const void>& keeper) final;
   // They must not be larger than limit().
@@ -44,6 +44,9 @@ class BodyReader : public BodySource {
   Gate* gate = nullptr;
 
  private:
+  // Reads ask too, since a pump makes its first without a look.
+  [[nodiscard]] bool is_held_back() const { return gate != nullptr && !gate->is_open(); }
+
   Channel* from_ = nullptr;
   http::ChunkDecoder chunks_;
   std::uint64_t remaining_ = 0;

@@ -1,9 +1,11 @@
 """The uplink that all members share, and the rails between them."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
+from support.caching import FRESH
 from support.cluster import Cluster
 from support.env import HOST, TRANSPORT, eventually, free_port, run
 from support.files import MIB, FileOrigin, ask, check, fetch
@@ -18,8 +20,20 @@ RATE = 8 * MIB
 @pytest.mark.skipif(TRANSPORT == "verbs", reason="both clients have the device's address, and so are one user")
 def test_two_users_share_the_limit_however_many_connections_each_has(start_cluster):
     seconds, striped, tunnelled = race_for_the_uplink(start_cluster(3, limit_config(RATE)), 4 * MIB, 28 * MIB)
-    # A busy machine can only make it slower. The origin also fills the buffers of some 32 sockets.
-    assert striped + tunnelled < RATE * seconds + 24 * MIB and tunnelled > striped / 3
+    # A busy machine can only make it slower. Each worker reads a block before it is paid for, and the first reply is dropped unread.
+    assert striped + tunnelled < RATE * seconds + 16 * MIB and tunnelled > striped / 3
+
+
+@pytest.mark.parametrize("fields", [FRESH, {"Cache-Control": "no-store"}], ids=["stored", "forwarded"])
+def test_replies_that_arrive_whole_are_held_to_the_limit(start_proxy, origin, fields):
+    proxy, body = start_proxy(limit_config(64 << 10)), b"x" * 4096
+    began = time.monotonic()
+    for number in range(48):
+        client = proxy.get(origin.url(f"/{number}"))
+        origin.serve(200, fields, body)
+        assert client.message().body == body
+    # Three seconds' worth, of which the last lot of 32 KiB is paid for after.
+    assert time.monotonic() - began > 1.5
 
 
 @pytest.mark.hosted

@@ -1,6 +1,7 @@
 """Two users of one limit. One's file comes through three owners on many connections, and the other's through a tunnel."""
 
 import time
+from pathlib import Path
 
 from .cluster import at_once
 from .env import eventually
@@ -9,6 +10,12 @@ from .files import MIB, FileOrigin, ask
 
 def limit_config(rate):
     return f"cluster.origin_bytes_per_second_max = {rate}\naccess.connect_ports = ['1-65535']"
+
+
+def taken_from(origin):
+    """What it has sent, less what lies unread in the members' sockets. The kernel may let each of those grow to many MiB."""
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    return origin.sent - sum(int(queues.split(":")[1], 16) for _, _, remote, _, queues, *_ in sockets if remote.endswith(f":{origin.port:04X}"))
 
 
 def race_for_the_uplink(cluster, first, end):
@@ -27,8 +34,8 @@ def race_for_the_uplink(cluster, first, end):
 
         def mark():
             for amount in (first, end):
-                eventually(lambda: tunnelled.sent > amount, 200)
-                marks.append((time.monotonic(), striped.sent, tunnelled.sent))
+                eventually(lambda: taken_from(tunnelled) > amount, 200)
+                marks.append((time.monotonic(), taken_from(striped), taken_from(tunnelled)))
 
         at_once(lambda work: work(), [mark, *(lambda client=client: read_on(client) for client in clients)])
     return [later - earlier for earlier, later in zip(*marks)]
