@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "sdp/base/socket_user.hpp"
 #include "sdp/local/doorbell.hpp"
 #include "sdp/local/fabric.hpp"
 #include "sdp/local/rendezvous.hpp"
@@ -31,6 +32,7 @@ using Packet = std::array<char, sizeof(Addresses) + sizeof(wire::GreetingBytes::
 LocalLink::LocalLink(Hub& hub, LocalFabric& fabric, UniqueFd socket, const Address& server, bool client)
     : Link(hub, Transport::Local, client), fabric_(fabric), socket_(std::move(socket)) {
   peer_ = own_ = server;
+  if (!client) peer_user_ = user_of_unix_peer(socket_.get());
   fabric_.poller.add(socket_.get(), EPOLLIN | EPOLLRDHUP | EPOLLET, *this);
 }
 

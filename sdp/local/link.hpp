@@ -3,7 +3,6 @@
 #pragma once
 
 #include "sdp/base/poller.hpp"
-#include "sdp/base/socket_user.hpp"
 #include "sdp/fabric.hpp"
 #include "sdp/local/passed.hpp"
 #include "sdp/local/segment.hpp"
@@ -26,9 +25,7 @@ class LocalLink final : public Link, Poller::Handler {
   // False, and still awake, if there is work.
   bool fall_asleep();
   [[nodiscard]] std::string describe() const override;
-  [[nodiscard]] std::optional<std::uint32_t> peer_user() const override {
-    return user_of_unix_peer(socket_.get());
-  }
+  [[nodiscard]] std::optional<std::uint32_t> peer_user() const override { return peer_user_; }
 
   ListHook awake_hook;
   ListHook lending_hook;
@@ -54,6 +51,7 @@ class LocalLink final : public Link, Poller::Handler {
 
   LocalFabric& fabric_;
   UniqueFd socket_;
+  std::optional<std::uint32_t> peer_user_;  // Server side. Asked once, for all the link's streams.
   PassedDescriptors passed_;
   Segment segment_;
   RingWriter writer_;
