@@ -34,6 +34,9 @@ Task<Readiness> secure_first_gap(const Context& context, Answer& answer, Range r
                         (!body.length() || !answer.stored.cursor.is_near(range.first));
     co_return is_far ? Readiness::GoRound : Readiness::Ready;
   }
+  // The head can be here long before the stripes, as at a home that another member asked first.
+  if (body.is_striped && context.trail.cache == log::CacheResult::Hit)
+    context.trail.cache = log::CacheResult::Collapsed;
   if (answer.stored.cursor.is_coming(gap)) co_return Readiness::Ready;
   if (!may_fill(context, body, range.end - gap)) co_return Readiness::GoRound;
 

@@ -9,7 +9,7 @@ import pytest
 from support.cluster import at_once
 from support.doors import mirrored
 from support.env import TRANSPORT, as_nobody, eventually, run, run_client
-from support.files import fetch
+from support.files import ask, fetch
 from support.proxy import Proxy
 from support.web import send_file
 from support.wire import basic
@@ -41,6 +41,14 @@ def test_three_members_spare_two_files(start_cluster, files, tmp):
     lines = [json.loads(line) for index in range(3) for line in (tmp / f"log{index}").read_text().splitlines()]
     assert [line["cache"] for line in lines] == ["member"] * 3 and is_near(sum(line["bytes_sent"] for line in lines), 3 * SIZE)
     members.clear()
+
+
+def test_joining_a_download_from_members_is_no_hit(start_cluster, files):
+    member = start_cluster(3)[0]
+    files.add("a", SIZE, rate=MIB // 8)
+    first = ask(member.connect(), files, "a")
+    assert first.head().status == 200 and first.read(1)
+    assert "fwd=miss" in ask(member.connect(), files, "a").head()["Cache-Status"]
 
 
 def test_a_warmed_file_spares_nothing_until_its_second_read_even_after_a_restart(start_with_disk, files):
