@@ -42,12 +42,15 @@ http::Failure failure_of(tls::Session::Handshake state, const tls::Session& sess
   return http::bad_reply(state == Failed ? session.problem : "it did not prove the secret");
 }
 
-Task<Result<Reply>> await_reply(Job& job, MemberChannel& channel, TimePoint deadline) {
+template <class Condition>
+Task<Result<Reply>> await_reply(Job& job, MemberChannel& channel, TimePoint deadline,
+                                Condition has_fallen_silent) {
   for (channel.flush(); !channel.has_note(); channel.flush()) {
     if (channel.read_failed()) co_return broken_by(channel.error());
     if (channel.has_input()) co_return broken_by(EBADMSG);
-    if (job.expired(deadline)) co_return broken_by(ETIMEDOUT);
-    co_await job.wait(deadline);
+    if (job.expired(deadline) || (channel.misses_beats() && has_fallen_silent()))
+      co_return broken_by(ETIMEDOUT);
+    co_await job.wait(std::min(deadline, next_multiple(job.loop().now(), MemberChannel::kBeatPeriod)));
   }
   std::optional<Reply> reply = decode_reply(channel.take_note().value_or(""));
   if (!reply) co_return broken_by(EBADMSG);
@@ -86,6 +89,7 @@ void Peers::note_missed_news(const MemberPtr& member) {
 void Peers::mark_down(Member& member, Bytes cause) {
   ++membership.failures;
   member.set_problem(cause);
+  member.is_silent = cause == cause_of(ETIMEDOUT);
   if (member.down.exchange(true)) return;
   if (TimePoint due = member.next_probe; due != kNever)
     member.next_probe.compare_exchange_strong(due, services_.loop.now() + kProbePause);
@@ -161,15 +165,22 @@ bool Peers::on_broken(Member& member, Rail& rail, Bytes cause) {
 
 Task<Result<Call>> Peers::ask_by(Job& job, Member& member, Rail& rail, Bytes note, TimePoint deadline) {
   const std::shared_ptr<const Config> config = services_.config;
+  // Or the waits for a frozen member would add up, as readers turn from one relay to the next.
+  const auto has_fallen_silent = [&member, was_silent = member.is_silent.load()] {
+    return member.is_silent && !was_silent;
+  };
   Call call{.connection = services_.member_pool.take(rail.address.text(), job), .rail = &rail};
   for (;; call.connection.reset()) {
     if (!call.connection) {
-      Result<upstream::ConnectionPtr> connected = co_await connect(job, member, rail, *config);
-      if (!connected) co_return connected.error();
-      call.connection = std::move(*connected);
+      Task<std::optional<Result<upstream::ConnectionPtr>>> connecting =
+          job.unless(connect(job, member, rail, *config), has_fallen_silent, MemberChannel::kBeatPeriod);
+      std::optional<Result<upstream::ConnectionPtr>> connected = co_await connecting;
+      if (!connected) co_return broken_by(ETIMEDOUT);
+      if (!*connected) co_return connected->error();
+      call.connection = std::move(**connected);
     }
     call.channel().send_note(note);
-    Result<Reply> reply = co_await await_reply(job, call.channel(), deadline);
+    Result<Reply> reply = co_await await_reply(job, call.channel(), deadline, has_fallen_silent);
     // It may have closed while it lay in the pool.
     if (!reply && call.connection->reused && call.channel().error() != ETIMEDOUT) continue;
     if (!reply) co_return reply.error();
@@ -191,8 +202,10 @@ Task<Result<Call>> Peers::ask(Job& job, MemberPtr member, Question question) {
   const TimePoint deadline = question.kind == Question::Command ? kNever : job.loop().now() + patience;
   for (int tries = 1;; ++tries) {
     Rail& rail = next_rail(*member, question);
+    const bool was_silent = member->is_silent;
     Result<Call> call = co_await ask_by(job, *member, rail, note, deadline);
     if (!call && call.error().status == 503) co_return std::move(call);
+    if (member->is_silent && !was_silent) tries = kRailsTriedMax;
     if (!call && question.is_a_look && tries < kRailsTriedMax && member->rails.size() > 1) continue;
     if (!call && question.is_a_look) co_return std::move(call);
     if (!call) {
@@ -201,7 +214,7 @@ Task<Result<Call>> Peers::ask(Job& job, MemberPtr member, Question question) {
       co_return std::move(call);
     }
     member->has_answered = true;
-    member->is_missing = false;
+    member->is_missing = member->is_silent = false;
     member->missed_news.compare_exchange_strong(missed_news, 0);
     if (member->down.exchange(false)) {
       for (Rail& each : member->rails) each.shunned_until = TimePoint{};

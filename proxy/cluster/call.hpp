@@ -24,7 +24,8 @@ class Peers {
 
   // False while it is down. That also sees to it that a probe finds out when it is back.
   bool is_up(const MemberPtr& member);
-  // A failure that is the member's marks it down.
+  // A failure that is the member's marks it down. If that is for silence, it ends the other calls
+  // that have no sign of life from it.
   Task<Result<Call>> ask(Job& job, MemberPtr member, Question question);
   // For a question whose reply has no data. Unset if the member could not be reached.
   Task<std::optional<Reply>> tell(Job& job, MemberPtr member, Question question);

@@ -27,6 +27,8 @@ class MemberChannel final : public Channel {
   std::optional<std::string> take_note();
   // While set, beats are sent.
   void set_busy(bool busy);
+  // For the side that asks: several beats have not come.
+  [[nodiscard]] bool misses_beats() const { return silent_ticks_ > 2; }
 
   Bytes peek(std::size_t most) override;
   void consume(std::size_t count) override;

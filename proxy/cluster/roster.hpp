@@ -30,6 +30,7 @@ struct Member {
   Address address;
   bool is_self = false;
   std::atomic<bool> down{false};        // Passed over until it answers a probe.
+  std::atomic<bool> is_silent{false};   // That is why it is down.
   std::atomic<bool> is_missing{false};  // It has not answered a look. That is only shown.
   std::atomic<bool> has_answered{false};
   std::atomic<TimePoint> next_probe{};  // kNever while one runs.

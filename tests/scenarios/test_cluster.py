@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 import pytest
 from support import doors
@@ -154,6 +155,27 @@ def test_a_frozen_member_costs_a_short_wait_and_comes_back(start_cluster, files)
     cluster[2].thaw()
     names = map(str, range(10000))
     eventually(lambda: cluster[0].get(files.url(next(names))).message() and cluster[0].metric("cluster_members", state="down") == 0)
+
+
+@pytest.mark.hosted
+@pytest.mark.parametrize("has_idle_connections", [False, True])
+def test_later_calls_on_a_frozen_member_end_with_the_first(start_cluster, files, has_idle_connections):
+    cluster, timeout = start_cluster(2), TIMEOUT_MS / 1000
+
+    def read_after(pause, count):
+        """Of so many files, the other member is home to some."""
+        time.sleep(pause)
+        names = [f"{pause}-{number}" for number in range(count)]
+        for name in names:
+            files.add(name, 1000, rate=None if pause else 2000)
+        at_once(lambda name: fetch(cluster[0], files, name), names)
+        return time.monotonic()
+
+    if has_idle_connections:
+        read_after(0, 100)
+    cluster[1].freeze()
+    first, later = at_once(lambda pause: read_after(pause, 24), [0.01, 0.8 * timeout])
+    assert later - first < 0.4 * timeout
 
 
 @pytest.mark.hosted
