@@ -10,6 +10,7 @@ from .env import HOST, IN_GUEST, SANITIZED, TRANSPORT, free_port, run
 from .proxy import Proxy
 
 # A member is slow to answer under emulation, a sanitizer or other tests' load, and must not be taken for dead.
+# A frozen one may hold a client up for three times this, which PATIENCE must exceed.
 TIMEOUT_MS = 20000 if IN_GUEST else 8000 if SANITIZED else 4000
 
 
