@@ -168,8 +168,11 @@ def test_a_loaded_ring_and_a_cluster(page, start_cluster, origin):
 def test_a_clusters_bytes_and_a_member_that_dies_while_idle(page, start_cluster, files):
     members = start_cluster(3)
     files.add("a", 24 << 20)
-    for member in members:
+    for member in members[:2]:
         fetch(member, files, "a")
+    # Whichever member settles first pays for the fetch, and that must not be the one on show.
+    eventually(lambda: members.total("cache_saved_bytes_total") > 0)
+    fetch(members[2], files, "a")
     page.open(members[2])
     page.shows("sources", r"(?s)Served from members\t\S+ \S+\t[12]?\d.\d MiB.*Spared the origins\t\S+ \S+\t2\d.\d MiB")
     assert page.text("hit-requests") == "100%"
