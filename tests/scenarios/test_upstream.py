@@ -22,8 +22,9 @@ def test_names_are_cached_for_their_ttl_and_the_hosts_file_comes_first(start_pro
     def fetch(name):
         return client.get(f"http://{name}.test:{nginx.port}/10").message()
 
-    eventually(lambda: fetch("long").status == fetch("short").status == fetch("listed").status == 200 and dns.queries.count(("short", 1)) > 1)
-    assert dns.queries.count(("long", 1)) == 1 and ("listed", 1) not in dns.queries
+    # Each lookup asks once for IPv6. A slow one asks twice for IPv4.
+    eventually(lambda: fetch("long").status == fetch("short").status == fetch("listed").status == 200 and dns.queries.count(("short", 28)) > 1)
+    assert dns.queries.count(("long", 28)) == 1 and ("listed", 1) not in dns.queries
     assert "cannot resolve missing.test" in fetch("missing").text
 
 
