@@ -5,7 +5,7 @@ import random
 import pytest
 from support import doors
 from support.cluster import at_once
-from support.env import BUILD, long, run
+from support.env import BUILD, SLOWDOWN, long, run
 from support.files import MIB, fetch
 from support.web import reach_config, send_file
 
@@ -19,9 +19,10 @@ def sent_by(cluster):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.timeout(300 * SLOWDOWN)
 def test_a_crowd_shares_the_sending_evenly(start_cluster, files):
     """48 members under `scripts/test long`."""
-    cluster = start_cluster(long(12, 48), timeout_ms=30000)
+    cluster = start_cluster(long(12, 48), timeout_ms=30000 * SLOWDOWN)
     size = files.add("model", 64 * MIB, fields=FIELDS).size
     at_once(lambda member: fetch(member, files, "model"), cluster)
     print(f"the busiest sends {max(sent_by(cluster)) / size:.2f} files, and the origin {files.sent / size:.2f}")

@@ -8,7 +8,7 @@ import time
 import pytest
 from support.bad_disk import BadDisk
 from support.cluster import at_once
-from support.env import BUILD, eventually, long, run
+from support.env import BUILD, SLOWDOWN, eventually, long, run
 from support.files import MIB, ask, check, fetch
 
 pytestmark = pytest.mark.hosted
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.hosted
 def test_a_signature_that_expires_part_way_does_not_cut_the_download(start_with_disk, start_cluster, files, members, readers, listed):
     config = "[[sites]]\nhosts = ['127.0.0.1']\nsignature_parameters = ['sig']" * listed
     proxies = start_cluster(members, config) if members else [start_with_disk(config)]
-    files.add("a", 64 * MIB, link=8 * MIB, expires=time.monotonic() + 4, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
+    files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, expires=time.monotonic() + 4 * SLOWDOWN, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
     at_once(lambda proxy: check(proxy.get(files.url("a?sig=1")), files, "a"), proxies[:readers])
     assert files.sent < 2 * 64 * MIB
 

@@ -10,7 +10,7 @@ import tarfile
 import time
 
 import pytest
-from support.env import PATIENCE, as_nobody, eventually, run
+from support.env import PATIENCE, SLOWDOWN, as_nobody, eventually, run
 from support.outage import OUTAGES, found_in, gate_before, pin, pin_command, pins_of
 from support.proxy import Proxy
 from support.web import reach_config, send_file
@@ -18,7 +18,9 @@ from support.web import reach_config, send_file
 pytestmark = pytest.mark.hosted
 DATA = os.urandom((3 << 20) + 5)
 SITES = "[[sites]]\nhosts = ['files.test', 'other.test', '.cdn.test']\nsignature_parameters = ['sig']\nuncached_paths = ['^/token$']"
-QUICK = "upstream.outage_after_ms = 900\n"
+# Only a test that stages silence is quick to see it. The others must not take a busy origin for a silent one.
+QUICK = f"upstream.outage_after_ms = {900 * SLOWDOWN}\n"
+PATIENT = f"upstream.outage_after_ms = {1000 * PATIENCE}\n"
 
 
 class Store:
@@ -64,13 +66,13 @@ def store(web, gate):
 
 @pytest.fixture
 def start(start_with_sites, tmp):
-    return lambda config="", disk="cache", **options: start_with_sites(f"cache.disk_path = '{tmp}/{disk}'\n{QUICK}{config}\n{SITES}", **options)
+    return lambda config="", disk="cache", outage=PATIENT, **options: start_with_sites(f"cache.disk_path = '{tmp}/{disk}'\n{outage}{config}\n{SITES}", **options)
 
 
 @pytest.fixture
 def members(start_cluster, start_with_sites, tmp):
     start_with_sites(SITES).stop()
-    return start_cluster(3, f"{reach_config()}https.ca_path = '{tmp}/ca'\n{QUICK}{SITES}")
+    return start_cluster(3, f"{reach_config()}https.ca_path = '{tmp}/ca'\n{PATIENT}{SITES}")
 
 
 def key_of(user):
@@ -103,7 +105,7 @@ def is_from_pin(reply, body=DATA):
 
 
 def test_it_answers_in_each_outage_and_the_origin_decides_otherwise(start, store, gate, web):
-    proxy, public = start(), DATA + b"/public"
+    proxy, public = start(outage=QUICK), DATA + b"/public"
     assert "3 replies" in add(proxy, "job", curl(web, "/public"), curl(web, "/link", "ann")).stdout
     assert get(proxy, web, "/public-other").status == 200
     for state in OUTAGES:
@@ -122,9 +124,9 @@ def test_it_answers_in_each_outage_and_the_origin_decides_otherwise(start, store
 
 
 def test_one_slow_reply_is_no_outage(start, store, web):
-    proxy = start()
+    proxy = start(outage=QUICK)
     add(proxy, "job", curl(web, "/private", "ann"))
-    web.answer = lambda request: (time.sleep(0 if request.path == "/" else 3), (401, {}, b""))[1]
+    web.answer = lambda request: (time.sleep(0 if request.path == "/" else 3 * SLOWDOWN), (401, {}, b""))[1]
     assert get(proxy, web, "/private", key_of("ann")).status == 401
 
 
@@ -346,7 +348,7 @@ def test_export_and_import(start, store, gate, web, tmp):
 def test_with_no_pin_a_public_reply_covers_an_outage(start, gate, web, state, lifetime):
     """The proxy would otherwise wait five minutes for a silent origin. pip asks with max-age=0."""
     web.answer = lambda request: send_file(request, b"index", {"Cache-Control": lifetime})
-    proxy = start()
+    proxy = start(outage=QUICK)
     assert get(proxy, web, "/simple").status == get(proxy, web, "/simple", key_of("ann")).status == 200
     gate.become(state)
     waiting = [proxy.get(web.url("/simple"), {"Cache-Control": "max-age=0"}) for _ in range(3)]

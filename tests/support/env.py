@@ -26,6 +26,8 @@ HOST = os.environ["RDMA_ADDRESS"] if TRANSPORT == "verbs" else "127.0.0.1"
 HOST6 = os.environ.get("RDMA_ADDRESS6") if TRANSPORT == "verbs" else "::1"
 PINS_FREELY = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] == resource.RLIM_INFINITY
 PATIENCE = 90 if IN_GUEST else 40 if SANITIZED else 20
+# For a staged time that the proxy must beat.
+SLOWDOWN = 4 if IN_GUEST else 1
 
 
 def _own_ports(first, end, block=50):
