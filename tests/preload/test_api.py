@@ -241,7 +241,9 @@ def test_a_bad_line_gets_one_message_and_the_program_runs(proxy, nginx, tmp):
 
 
 def test_a_program_without_sockets_is_left_alone():
-    assert run_client("sh", "-c", "ls /proc/$$/task | wc -l; ls /proc/$$/fd | sort -n | tail -n 1").stdout.split() in (["1", "2"], ["1", "3"], ["1", "4"])
+    # No pipeline: the shell would hold the pipes' ends for a moment, and they would be listed.
+    shell, *listed = run_client("sh", "-c", "echo $$; ls /proc/$$/task; ls /proc/$$/fd; true").stdout.split()
+    assert listed == [shell, "0", "1", "2"]
 
 
 @pytest.mark.local
