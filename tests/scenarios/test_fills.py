@@ -12,6 +12,8 @@ from support.env import BUILD, SLOWDOWN, eventually, long, run
 from support.files import MIB, ask, check, fetch
 
 pytestmark = pytest.mark.hosted
+# For clients that are read in turn: at full size, on a busy host, a turn can be minutes away.
+WAITS_FOR_TURNS = "http.idle_timeout_ms = 900000"
 
 
 @pytest.mark.parametrize("members, readers", [(0, 1), (3, 1), (3, 3)])
@@ -50,9 +52,10 @@ def test_downloads_that_fill_the_uplink_open_no_more_connections(start_with_disk
 
 
 @pytest.mark.unsanitized
+@pytest.mark.timeout(900)
 def test_500_downloads_to_a_slow_disk_stay_within_the_memory_that_check_promises(start_with_disk, nginx, tmp):
     disk = BadDisk(tmp)
-    proxy = start_with_disk("sdp.memory_bytes_max = '64MiB'\ncache.memory_bytes_max = '32MiB'", env=disk.env)
+    proxy = start_with_disk(f"{WAITS_FOR_TURNS}\nsdp.memory_bytes_max = '64MiB'\ncache.memory_bytes_max = '32MiB'", env=disk.env)
     report = run(BUILD / "bin/sdproxy", "check", "--config", proxy.file, "--set=server.workers=2").stdout
     size = long(1, 20) * 1_000_000
     (nginx.root / "slow").write_bytes(bytes(size))
@@ -72,9 +75,10 @@ def test_500_downloads_to_a_slow_disk_stay_within_the_memory_that_check_promises
     assert proxy.memory("VmHWM") / MIB < float(re.search(r"total +([\d.]+) MiB", report)[1])
 
 
+@pytest.mark.timeout(900)
 def test_a_crowd_shares_one_fill(start_with_disk, files):
     """`scripts/test long` has 2,000 clients and 48 MiB."""
-    proxy, file = start_with_disk(), files.add("a", long(4, 48) * MIB, gate=threading.Event())
+    proxy, file = start_with_disk(WAITS_FOR_TURNS), files.add("a", long(4, 48) * MIB, gate=threading.Event())
     clients = [ask(proxy.connect(), files, "a") for _ in range(long(200, 2000))]
     eventually(lambda: proxy.metric("connections") == len(clients))
     file.gate.set()
