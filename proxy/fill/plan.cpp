@@ -248,10 +248,11 @@ bool FillPlan::goes_on_at_origin(Lane& lane, Outcome outcome, TimePoint now) {
   if (is_fruitful) return stripes_ || count(Lane::Running) <= connections_.wanted();
 
   const bool is_unconfirmed = terms_.must_confirm && state_ == State::Starting;
-  const bool is_hopeless = outcome == Outcome::Refused || outcome == Outcome::Forbidden ||
-                           lane.fruitless >= kFruitlessTurnsMax || is_unconfirmed;
+  const bool is_denied = outcome == Outcome::Refused || outcome == Outcome::Forbidden;
+  const bool is_hopeless = is_denied || lane.fruitless >= kFruitlessTurnsMax || is_unconfirmed;
   if (is_hopeless && !is_unconfirmed && body_->is_resumable()) {
     relies_on_others_ = lane.claim->call_on_others(lane.claim->position());
+    if (is_denied) presume_lifeline_at_home();
     const bool home_has_one = stripes_ && stripes_->lifeline_holder && !lane.has_asked_lifeline;
     is_refused_ |= relies_on_others_ || home_has_one;
     if (relies_on_others_) return false;

@@ -137,6 +137,7 @@ class FillPlan : Pinned {
   [[nodiscard]] std::uint64_t stripes_wanted();
   Lane* add_stripe(TimePoint now);
   Lane* add_shared_lifeline(TimePoint now);
+  void presume_lifeline_at_home();
 
   std::shared_ptr<store::Body> body_;
   Terms terms_;

@@ -171,4 +171,12 @@ Lane* FillPlan::add_shared_lifeline(TimePoint now) {
   return keep_lifeline(first, now);
 }
 
+// A download that is too young to have asked for one can use what the home keeps for earlier readers.
+void FillPlan::presume_lifeline_at_home() {
+  // Where the range may be signed, a refusal calls for the client's own request instead.
+  if (!is_cut_up() || terms_.is_for_owner || terms_.range_may_be_signed || stripes_->lifeline_holder) return;
+  const auto home = best_in_rank(0, true);
+  if (home != stripes_->members.self) stripes_->lifeline_holder = home;
+}
+
 }  // namespace proxy::fill

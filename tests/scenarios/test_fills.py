@@ -26,6 +26,22 @@ def test_a_signature_that_expires_part_way_does_not_cut_the_download(start_with_
     assert files.sent < 2 * 64 * MIB
 
 
+def test_members_that_join_as_the_signature_expires_read_from_the_homes_lifeline(start_cluster, files):
+    first, *late = start_cluster(4)
+    file = files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
+    clients = [first.get(files.url("a?sig=1"))]
+
+    def is_lifeline(request):
+        wanted = re.fullmatch(rf"bytes=(\d+)-({file.size - 1})?", request["Range"] or "")
+        return wanted and int(wanted[1]) < file.size // 2
+
+    eventually(lambda: any(map(is_lifeline, files.requests)))
+    clients += [member.get(files.url("a?sig=1")) for member in late]
+    heads = [client.head() for client in clients]
+    file.expires = 0
+    at_once(lambda number: check(clients[number], files, "a", heads[number]), range(len(clients)))
+
+
 @pytest.mark.parametrize("claims_ranges", [False, True])
 def test_a_later_range_of_a_file_whose_origin_ignores_ranges(start_cluster, files, claims_ranges):
     cluster = start_cluster(3)
