@@ -265,7 +265,9 @@ bool FillPlan::goes_on_at_origin(Lane& lane, Outcome outcome, TimePoint now) {
   const bool is_extra = !stripes_ && count(Lane::Running) > 1 && !lane.claim->starves_a_reader();
   if (outcome == Outcome::Forbidden && terms_.range_may_be_signed &&
       !std::exchange(terms_.range_is_signed, true)) {
-    lane.fruitless = 0;
+    // What was refused so far was another request than the client's own, which starts afresh.
+    is_refused_ = false;
+    lane.fruitless = lane.members_failed = 0;
     return !is_extra;
   }
   if (is_extra) connections_.on_refusal(now);

@@ -168,13 +168,13 @@ Lane* FillPlan::add_shared_lifeline(TimePoint now) {
       static_cast<double>(end() - first) / static_cast<double>(first + 1 - std::min(first, first_wanted_));
   if (share_left * std::chrono::duration<double>(now - began_at_) <= kFirstLifelineDelay) return nullptr;
   lifeline_due_ = now + kLifelinePeriod;
-  return keep_lifeline(first, now);
+  // An earlier stripe may be waiting for its turn, or on its way in another plan's lane, and fail there.
+  return keep_lifeline(body_->first_awaited(first_wanted_, first), now);
 }
 
-// A download that is too young to have asked for one can use what the home keeps for earlier readers.
+// A download that has yet to hear of one can use what the home keeps for other readers.
 void FillPlan::presume_lifeline_at_home() {
-  // Where the range may be signed, a refusal calls for the client's own request instead.
-  if (!is_cut_up() || terms_.is_for_owner || terms_.range_may_be_signed || stripes_->lifeline_holder) return;
+  if (!is_cut_up() || terms_.is_for_owner || stripes_->lifeline_holder) return;
   const auto home = best_in_rank(0, true);
   if (home != stripes_->members.self) stripes_->lifeline_holder = home;
 }

@@ -35,6 +35,16 @@ std::uint64_t Body::wanted_until(std::uint64_t position, std::uint64_t window) {
   return until;
 }
 
+std::uint64_t Body::first_awaited(std::uint64_t first, std::uint64_t most) {
+  const std::scoped_lock lock(mutex_);
+  std::uint64_t slowest = most;
+  for (const Want& want : wants_) {
+    const std::uint64_t position = std::max(want.position, first);
+    if (position < want.end) slowest = std::min(slowest, position);
+  }
+  return segments_.next_gap(slowest, most);
+}
+
 std::string Body::content() {
   std::string content;
   for (const auto& [first, segment] : segments_) content.append(segment.piece->data(), segment.end - first);

@@ -52,6 +52,8 @@ class Body : public std::enable_shared_from_this<Body>, Pinned {
   [[nodiscard]] std::size_t filler_count(Source source);
   // The end of the `window` bytes ahead of the furthest reader that will come to `position`; 0 if none will.
   [[nodiscard]] std::uint64_t wanted_until(std::uint64_t position, std::uint64_t window);
+  // The first byte from `first` on that is not held and that a reader has yet to pass; `most` at most.
+  [[nodiscard]] std::uint64_t first_awaited(std::uint64_t first, std::uint64_t most);
   // Of a settled one.
   [[nodiscard]] std::string content();
   // Whether the origin can be asked for more of it.

@@ -14,20 +14,22 @@ from support.files import MIB, ask, check, fetch
 pytestmark = pytest.mark.hosted
 # For clients that are read in turn: at full size, on a busy host, a turn can be minutes away.
 WAITS_FOR_TURNS = "http.idle_timeout_ms = 900000"
+PUBLIC_AND_PROTECTED = pytest.mark.parametrize(
+    "config", ["", "[[sites]]\nhosts = ['127.0.0.1']\nsignature_parameters = ['sig']"], ids=["public", "protected"])
 
 
 @pytest.mark.parametrize("members, readers", [(0, 1), (3, 1), (3, 3)])
-@pytest.mark.parametrize("listed", [False, True], ids=["public", "protected"])
-def test_a_signature_that_expires_part_way_does_not_cut_the_download(start_with_disk, start_cluster, files, members, readers, listed):
-    config = "[[sites]]\nhosts = ['127.0.0.1']\nsignature_parameters = ['sig']" * listed
+@PUBLIC_AND_PROTECTED
+def test_a_signature_that_expires_part_way_does_not_cut_the_download(start_with_disk, start_cluster, files, members, readers, config):
     proxies = start_cluster(members, config) if members else [start_with_disk(config)]
     files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, expires=time.monotonic() + 4 * SLOWDOWN, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
     at_once(lambda proxy: check(proxy.get(files.url("a?sig=1")), files, "a"), proxies[:readers])
     assert files.sent < 2 * 64 * MIB
 
 
-def test_members_that_join_as_the_signature_expires_read_from_the_homes_lifeline(start_cluster, files):
-    first, *late = start_cluster(4)
+@PUBLIC_AND_PROTECTED
+def test_members_that_join_as_the_signature_expires_read_from_the_homes_lifeline(start_cluster, files, config):
+    first, *late = start_cluster(4, config)
     file = files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
     clients = [first.get(files.url("a?sig=1"))]
 

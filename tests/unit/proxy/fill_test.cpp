@@ -135,6 +135,60 @@ TEST(FillPlan, AStripeThatADutyBeginsWhileALaneIsAimedIsFetchedOnce) {
   EXPECT_TRUE(for_client->turn.is_needless);
 }
 
+// A protected download on a member that is not the home, before it has heard of a lifeline.
+class YoungDownload : public testing::Test {
+ protected:
+  // Every source refuses, until the lane's turn is one that `serves`. False if the lane ends first.
+  bool comes_to(fill::Lane& lane, const std::function<bool(const fill::Turn&)>& serves) {
+    while (!serves(lane.turn)) {
+      if (!plan_.on_outcome(lane, lane.turn.member ? Outcome::Refused : Outcome::Forbidden, {})) return false;
+    }
+    return true;
+  }
+
+  static constexpr std::uint64_t kLength = 512 * kMiB;
+  std::vector<cluster::MemberId> ids_{1, 2, 3, 4, 5, 6, 7, 8};
+  std::vector<std::size_t> group_{0};
+  std::size_t home_ = cluster::Placement(ids_, "a").owner(0);
+  Uplink uplink_;
+  fill::FillPlan plan_{std::make_shared<store::Body>(store::ObjectKey{"a", {"\"1\"", "", kLength}}),
+                       {.may_expire_at = {}, .range_may_be_signed = true},
+                       fill::Members{ids_, (home_ + 1) % ids_.size(), "a", [](std::size_t) { return true; },
+                                     std::chrono::seconds(2), 0, group_},
+                       uplink_,
+                       {}};
+};
+
+TEST_F(YoungDownload, EveryRefusedStripeIsAskedOfTheHome) {
+  for (std::uint64_t stripe = 1; stripe < 16; ++stripe) {
+    fill::Lane* lane = plan_.want(stripe * kMiB, {});
+    ASSERT_NE(lane, nullptr);
+    ASSERT_TRUE(comes_to(*lane, [this](const fill::Turn& turn) {
+      return turn.member == home_ && turn.role != store::Source::Origin;
+    }));
+    EXPECT_FALSE(lane->turn.as_it_is);
+  }
+}
+
+TEST_F(YoungDownload, WithNoLifelineTheClientsOwnRequestIsTheLastTry) {
+  fill::Lane* lane = plan_.want(kMiB, {});
+  ASSERT_NE(lane, nullptr);
+  ASSERT_TRUE(comes_to(*lane, [](const fill::Turn& turn) { return turn.as_it_is; }));
+  EXPECT_FALSE(comes_to(*lane, [](const fill::Turn&) { return false; }));
+  EXPECT_EQ(plan_.state(), fill::FillPlan::State::GivenUp);
+}
+
+TEST_F(YoungDownload, ItsLifelineCoversAStripeThatAnotherPlanIsBringing) {
+  store::Cursor reader(plan_.body(), store::Source::Relay);
+  ASSERT_EQ(reader.look(kMiB, kLength).kind, store::Cursor::View::Gap);
+  plan_.retire(*plan_.want(kMiB, {}));
+  store::Claim duty(plan_.body().shared_from_this(), store::Source::Origin);
+  ASSERT_TRUE(duty.take_gap_at(kMiB, 2 * kMiB));
+  const fill::Lane* lane = plan_.add_lane(TimePoint(2 * fill::kFirstLifelineDelay));
+  ASSERT_TRUE(lane != nullptr && lane->turn.is_lifeline);
+  EXPECT_EQ(lane->claim->position(), kMiB);
+}
+
 TEST(Verdict, NamesEachKindOfReply) {
   using enum fill::Verdict;
   http::Request request;
