@@ -63,15 +63,37 @@ class Filler final : public Errand {
       Task<Reply> asking = source_->ask(context_, turn, claim);
       if (turn.is_own_stripe) fetch_ahead(context_, claim.body(), claim.position(), {.ahead = turn.ahead});
       const Reply reply = co_await asking;
-      if (reply.verdict == Verdict::OtherVersion) drop_outdated();
-      if (const auto outcome = plan()->on_reply(lane_, reply, loop().now())) co_return *outcome;
+      if (const auto outcome = take_head(reply)) co_return *outcome;
     }
     for (Waiter called(*this, claim.body().room);; intake_->end_reply()) {
       while (!called.holds([&claim] { return !claim.is_parked(); })) co_await wait(kNever);
       const Outcome outcome = co_await move_bytes(source_->body());
+      if (outcome == Outcome::Stalled) {
+        const std::optional<Outcome> end = co_await ask_again();
+        if (end) co_return *end;
+        continue;
+      }
       if (outcome != Outcome::Overtaken || !plan()->parks(lane_, loop().now())) co_return outcome;
       add_lanes();
     }
+  }
+
+  // Unset if there is a reply to read: a new one, or the one that stalled.
+  Task<std::optional<Outcome>> ask_again() {
+    if (!plan()->holds_stalled(lane_, loop().now())) co_return Outcome::Broken;
+    SourcePtr second = origin_source();
+    const Reply reply = co_await second->ask(context_, lane_.turn, *lane_.claim);
+    const FillPlan::Stalled stalled = plan()->on_asked_again(lane_, reply);
+    if (stalled == FillPlan::Stalled::IsAwaited) co_return std::nullopt;
+    if (stalled == FillPlan::Stalled::GivesWay) co_return Outcome::Needless;
+    source_ = std::move(second);
+    ++services_.fills_resumed;
+    co_return take_head(reply);
+  }
+
+  std::optional<Outcome> take_head(const Reply& reply) {
+    if (reply.verdict == Verdict::OtherVersion) drop_outdated();
+    return plan()->on_reply(lane_, reply, loop().now());
   }
 
   Task<Outcome> move_bytes(BodySource& source) {
@@ -87,8 +109,9 @@ class Filler final : public Errand {
       if (state == Pump::State::SinkFailed) co_return Outcome::Overtaken;
       const TimePoint deadline =
           stall.deadline(loop().now(), source.activity(), awaits_source ? lane_.turn.patience : kEndless);
-      if (pump.has_ended() || !source.tend() || !is_in_time || expired(deadline))
+      if (pump.has_ended() || !source.tend() || !is_in_time)
         co_return source_->has_another_way() ? Outcome::Needless : Outcome::Broken;
+      if (expired(deadline)) co_return Outcome::Stalled;
       co_await wait_unless(state == Pump::State::Yielding || (awaits_source && source.has_input()), deadline);
     }
   }

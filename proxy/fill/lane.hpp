@@ -24,6 +24,7 @@ enum class Outcome : std::uint8_t {
   Done,
   Overtaken,  // Others have brought the rest.
   Broken,     // Worth another try.
+  Stalled,    // The same, but the reply may yet go on.
   Forbidden,
   Refused,
   Needless,  // Another reply will do, or another call to the same member.

@@ -3,7 +3,6 @@
 namespace proxy::fill {
 namespace {
 
-constexpr int kFruitlessTurnsMax = 4;
 constexpr int kWantsAtOnePlaceMax = 3;
 constexpr Duration kFirstRetryPause = Milliseconds(200);
 // A client that reads a file in ranges is away for a moment between them.
@@ -130,12 +129,7 @@ Lane* FillPlan::aim(Lane& lane, TimePoint now) {
   turn.not_before =
       now + std::max(lane.fruitless * lane.fruitless * kFirstRetryPause, std::exchange(lane.asked_pause, {}));
   lane.asked_at = turn.not_before;
-  // It grows with each try, so that an origin that is merely slow gets its time in the end.
-  const bool can_resume_cheaply = body_->has_ranges() && lane.fruitless + 1 < kFruitlessTurnsMax;
-  turn.patience = turn.member ? Duration::max()
-                  : can_resume_cheaply
-                      ? std::min(terms_.stall_patience * (1 << lane.fruitless), terms_.response_patience)
-                      : terms_.response_patience;
+  turn.patience = turn.member ? Duration::max() : patience_with_origin(lane);
   if (stripes_ && turn.as_it_is && !turn.member)
     turn.is_needless = claim.call_on_others_or_take(terms_.signed_first,
                                                     std::min(terms_.signed_end, body_->length().value_or(0)));

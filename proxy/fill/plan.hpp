@@ -50,6 +50,7 @@ struct Members {
 class FillPlan : Pinned {
  public:
   static constexpr Duration kTick = std::chrono::milliseconds(50);
+  enum class Stalled : std::uint8_t { IsReplaced, IsAwaited, GivesWay };
   enum class State : std::uint8_t { Starting, Running, GivenUp };
 
   FillPlan(std::shared_ptr<store::Body> body, const Terms& terms, std::optional<Members> members,
@@ -73,6 +74,9 @@ class FillPlan : Pinned {
   bool on_progress(Lane& lane, bool awaits_source, TimePoint now);
   // Whether a reply that has been overtaken is to be kept as a lifeline.
   bool parks(Lane& lane, TimePoint now);
+  // Whether a reply that has stalled is to be held while its turn is asked again. If so, what becomes of it.
+  bool holds_stalled(Lane& lane, TimePoint now);
+  Stalled on_asked_again(Lane& lane, const Reply& reply);
   // False if the lane has no further turn.
   bool on_outcome(Lane& lane, Outcome outcome, TimePoint now);
 
@@ -88,6 +92,8 @@ class FillPlan : Pinned {
   [[nodiscard]] bool is_owners(const Lane& lane) const;
 
  private:
+  static constexpr int kFruitlessTurnsMax = 4;
+
   struct Stripes {
     Stripes(Members all, std::uint64_t length);
 
@@ -127,6 +133,9 @@ class FillPlan : Pinned {
   void measure(Lane& lane, TimePoint now);
   bool goes_on_at_origin(Lane& lane, Outcome outcome, TimePoint now);
   Lane* add_connection(TimePoint now);
+
+  // In plan_stalls.cpp.
+  [[nodiscard]] Duration patience_with_origin(const Lane& lane) const;
 
   // In plan_stripes.cpp.
   void choose_member(Lane& lane);

@@ -109,6 +109,7 @@ class Body : public std::enable_shared_from_this<Body>, Pinned {
     std::uint64_t horizon = 0;  // A reader this far ahead does better to wait than to ask the origin.
     TimePoint stands_in_until;  // For other lifelines that have its reach.
     Source source = Source::Origin;
+    bool has_reply = false;  // Until then, its request may yet be refused.
     bool is_parked = false;  // It brings nothing unless it is called on.
     bool is_needed = false;  // It has been, by someone who cannot ask the origin.
   };

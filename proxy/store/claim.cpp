@@ -43,6 +43,7 @@ void Claim::take(std::uint64_t first, std::uint64_t reach) {
     const std::scoped_lock lock(body_->mutex_);
     lease_.end = lease_.reach == reach ? lease_.end : first;
     lease_.reach = reach;
+    lease_.has_reply = true;
     move_to(first);
   }
   body_->progress.notify();
@@ -62,7 +63,7 @@ void Claim::lease_gap(std::uint64_t first, std::uint64_t end) {
   }
   lease_.position = first;
   lease_.end = lease_.reach = end;
-  lease_.is_needed = false;
+  lease_.has_reply = lease_.is_needed = false;
 }
 
 bool Claim::take_gap_at(std::uint64_t position, std::uint64_t end) {
@@ -160,11 +161,12 @@ bool Claim::take_parked(std::uint64_t first, std::uint64_t reach, TimePoint now,
   return lease_.is_parked = true;
 }
 
-bool Claim::call_on_nearest(std::uint64_t position) {
+bool Claim::call_on_nearest(std::uint64_t position, bool in_our_stead) {
   Body::Lease* nearest = nullptr;
   for (Body::Lease& other : body_->leases_) {
     const bool will_come = other.position <= position && position < other.reach;
-    if (&other != &lease_ && other.source == Source::Origin && will_come &&
+    const bool will_do = !in_our_stead || (other.has_reply && other.reach >= lease_.reach);
+    if (&other != &lease_ && other.source == Source::Origin && will_come && will_do &&
         (nearest == nullptr || other.position > nearest->position))
       nearest = &other;
   }
@@ -186,6 +188,17 @@ bool Claim::call_on_others_or_take(std::uint64_t first, std::uint64_t reach) {
   lease_.position = std::min(lease_.position, first);
   lease_.end = lease_.reach = std::max(lease_.reach, reach);
   return false;
+}
+
+bool Claim::give_way() {
+  {
+    const std::scoped_lock lock(body_->mutex_);
+    if (!call_on_nearest(lease_.position, true)) return false;
+    lease_.end = lease_.reach = 0;
+    lease_.is_needed = false;
+  }
+  body_->progress.notify();
+  return true;
 }
 
 bool Claim::is_parked() {

@@ -54,6 +54,9 @@ class Claim : Pinned {
   bool call_on_others(std::uint64_t position);
   // The same, or else takes these bytes, for a reply that must bring them all.
   bool call_on_others_or_take(std::uint64_t first, std::uint64_t reach);
+  // Leaves the rest to a reply in hand that has it all, and releases at once, so that two cannot leave it to
+  // each other. False if there is none.
+  bool give_way();
   bool is_parked();
 
   Ahead look_ahead();
@@ -81,7 +84,7 @@ class Claim : Pinned {
  private:
   // These need the body's lock.
   void lease_gap(std::uint64_t first, std::uint64_t end);
-  bool call_on_nearest(std::uint64_t position);
+  bool call_on_nearest(std::uint64_t position, bool in_our_stead = false);
   void move_to(std::uint64_t position);
   std::uint64_t next_unclaimed(std::uint64_t position, std::uint64_t most);
   [[nodiscard]] bool heeds(const Body::Lease& other) const {

@@ -16,13 +16,19 @@ pytestmark = pytest.mark.hosted
 WAITS_FOR_TURNS = "http.idle_timeout_ms = 900000"
 PUBLIC_AND_PROTECTED = pytest.mark.parametrize(
     "config", ["", "[[sites]]\nhosts = ['127.0.0.1']\nsignature_parameters = ['sig']"], ids=["public", "protected"])
+IN_RANGES = {"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"}
+
+
+def has_lifeline(files, file):
+    to_the_end = (re.fullmatch(rf"bytes=(\d+)-({file.size - 1})?", request["Range"] or "") for request in files.requests)
+    return any(wanted and int(wanted[1]) < file.size // 2 for wanted in to_the_end)
 
 
 @pytest.mark.parametrize("members, readers", [(0, 1), (3, 1), (3, 3)])
 @PUBLIC_AND_PROTECTED
 def test_a_signature_that_expires_part_way_does_not_cut_the_download(start_with_disk, start_cluster, files, members, readers, config):
     proxies = start_cluster(members, config) if members else [start_with_disk(config)]
-    files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, expires=time.monotonic() + 4 * SLOWDOWN, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
+    files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, expires=time.monotonic() + 4 * SLOWDOWN, fields=IN_RANGES)
     at_once(lambda proxy: check(proxy.get(files.url("a?sig=1")), files, "a"), proxies[:readers])
     assert files.sent < 2 * 64 * MIB
 
@@ -30,18 +36,36 @@ def test_a_signature_that_expires_part_way_does_not_cut_the_download(start_with_
 @PUBLIC_AND_PROTECTED
 def test_members_that_join_as_the_signature_expires_read_from_the_homes_lifeline(start_cluster, files, config):
     first, *late = start_cluster(4, config)
-    file = files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, fields={"Cache-Control": "max-age=600", "Accept-Ranges": "bytes"})
+    file = files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, fields=IN_RANGES)
     clients = [first.get(files.url("a?sig=1"))]
-
-    def is_lifeline(request):
-        wanted = re.fullmatch(rf"bytes=(\d+)-({file.size - 1})?", request["Range"] or "")
-        return wanted and int(wanted[1]) < file.size // 2
-
-    eventually(lambda: any(map(is_lifeline, files.requests)))
+    eventually(lambda: has_lifeline(files, file))
     clients += [member.get(files.url("a?sig=1")) for member in late]
     heads = [client.head() for client in clients]
     file.expires = 0
     at_once(lambda number: check(clients[number], files, "a", heads[number]), range(len(clients)))
+
+
+@pytest.mark.parametrize("members", [0, 3])
+@PUBLIC_AND_PROTECTED
+def test_a_pause_after_the_signature_has_expired_is_waited_out(start_with_disk, start_cluster, files, members, config):
+    config = f"cache.fill_stall_timeout_ms = {1000 * SLOWDOWN}\n{config}"
+    proxy = start_cluster(members, config)[0] if members else start_with_disk(config)
+    file = files.add("a", 64 * MIB, link=8 * MIB / SLOWDOWN, gate=threading.Event(), fields=IN_RANGES)
+    client = proxy.get(files.url("a?sig=1"))
+    head = client.head()
+    eventually(lambda: not members or has_lifeline(files, file))
+    time.sleep(0.2 * SLOWDOWN)  # The origin notes a request before it judges it.
+    file.expires, file.link = 0, 0
+    threading.Timer(4 * SLOWDOWN, file.gate.set).start()
+    check(client, files, "a", head)
+
+
+def test_a_stalled_reply_is_replaced_while_its_signature_holds(start_with_disk, files):
+    proxy = start_with_disk(f"cache.fill_stall_timeout_ms = {500 * SLOWDOWN}")
+    files.add("a", MIB, mishaps=[("stall", 300_000), 503, ("stall", 100_000)])
+    check(proxy.get(files.url("a?sig=1")), files, "a")
+    assert [request["Range"] for request in files.requests[1:]] == [f"bytes={first}-{MIB - 1}" for first in (300_000, 300_000, 400_000)]
+    assert files.sent == MIB
 
 
 @pytest.mark.parametrize("claims_ranges", [False, True])

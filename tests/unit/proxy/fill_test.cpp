@@ -189,6 +189,76 @@ TEST_F(YoungDownload, ItsLifelineCoversAStripeThatAnotherPlanIsBringing) {
   EXPECT_EQ(lane->claim->position(), kMiB);
 }
 
+// A download with no cluster, whose credential may end at any time.
+class StalledReply : public testing::Test {
+ protected:
+  using Stalled = fill::FillPlan::Stalled;
+
+  fill::Lane& begin(const fill::Terms& terms = kTerms) {
+    plan_.emplace(body_, terms, std::nullopt, uplink_, TimePoint{});
+    return *plan_->want(kMiB, {});
+  }
+  Stalled stall(fill::Lane& lane, fill::Verdict answer) {
+    EXPECT_TRUE(plan_->holds_stalled(lane, {}));
+    return plan_->on_asked_again(lane, {answer});
+  }
+
+  static constexpr std::uint64_t kLength = 512 * kMiB;
+  static constexpr fill::Terms kTerms{.stall_patience = std::chrono::seconds(5),
+                                      .response_patience = std::chrono::minutes(5),
+                                      .may_expire_at = {}};
+  std::shared_ptr<store::Body> body_ =
+      std::make_shared<store::Body>(store::ObjectKey{"a", {"\"1\"", "", kLength}});
+  Uplink uplink_;
+  std::optional<fill::FillPlan> plan_;
+};
+
+TEST_F(StalledReply, IsNotHeldIfNothingCanExpire) {
+  fill::Terms terms = kTerms;
+  terms.may_expire_at = kNever;
+  fill::Lane& lane = begin(terms);
+  EXPECT_FALSE(plan_->holds_stalled(lane, {}));
+}
+
+TEST_F(StalledReply, GetsTheLongestWaitOnceIfNoOtherCanBeHad) {
+  fill::Lane& lane = begin();
+  store::Claim too_short(body_, store::Source::Origin);
+  too_short.take(0, 2 * kMiB);
+  store::Claim unanswered(body_, store::Source::Origin);
+  ASSERT_TRUE(unanswered.take_parked(0, kLength, {}, {}));
+  EXPECT_EQ(stall(lane, fill::Verdict::Forbidden), Stalled::IsAwaited);
+  EXPECT_EQ(lane.turn.patience, kTerms.response_patience);
+  EXPECT_FALSE(plan_->holds_stalled(lane, {}));
+}
+
+TEST_F(StalledReply, GivesWayToALifelineThatCannotGiveWayToIt) {
+  fill::Lane& lane = begin();
+  store::Claim lifeline(body_, store::Source::Origin);
+  ASSERT_TRUE(lifeline.take_parked(kMiB, kLength, {}, {}));
+  lifeline.take(kMiB, kLength);
+  lane.claim->take(kMiB, kLength);
+  EXPECT_EQ(stall(lane, fill::Verdict::Refused), Stalled::GivesWay);
+  EXPECT_FALSE(lifeline.is_parked());
+  EXPECT_FALSE(lifeline.give_way());
+}
+
+TEST_F(StalledReply, IsAskedForAsTheClientDidIfTheRangeMayBeSigned) {
+  fill::Terms terms = kTerms;
+  terms.range_may_be_signed = true;
+  fill::Lane& lane = begin(terms);
+  EXPECT_EQ(stall(lane, fill::Verdict::Forbidden), Stalled::IsAwaited);
+  EXPECT_TRUE(lane.turn.as_it_is);
+  EXPECT_EQ(stall(lane, fill::Verdict::HasOurRange), Stalled::IsReplaced);
+}
+
+TEST_F(StalledReply, AnOriginThatAlwaysStallsIsAskedAFewTimes) {
+  fill::Lane& lane = begin();
+  for (int again = 0; again < 3; ++again)
+    EXPECT_EQ(stall(lane, fill::Verdict::HasOurRange), Stalled::IsReplaced);
+  EXPECT_FALSE(plan_->holds_stalled(lane, {}));
+  EXPECT_FALSE(plan_->on_outcome(lane, Outcome::Broken, {}));
+}
+
 TEST(Verdict, NamesEachKindOfReply) {
   using enum fill::Verdict;
   http::Request request;
