@@ -17,6 +17,12 @@ constexpr int kSecondsMax = 6 * 3600;
 // c-ares waits for both families, and some servers never answer for IPv6. After this long we also ask for
 // IPv4 alone.
 constexpr auto kIpv6Patience = std::chrono::milliseconds(100);
+// Newer c-ares has a cache of its own, which can keep "no address" for an hour. A life of zero turns it off.
+#ifdef ARES_OPT_QUERY_CACHE
+constexpr int kOwnCacheOption = ARES_OPT_QUERY_CACHE;
+#else
+constexpr int kOwnCacheOption = 0;
+#endif
 
 // The name that DNS was asked in the end, if that is `name` with a search domain.
 std::string completion_of(const std::string& name, const ares_addrinfo& result) {
@@ -66,8 +72,8 @@ Resolver::Resolver(Loop& loop, const Config::Dns& config)
   options.sock_state_cb = [](void* self, ares_socket_t fd, int readable, int writable) {
     static_cast<Resolver*>(self)->on_socket_state(fd, readable != 0, writable != 0);
   };
-  int status =
-      ares_init_options(&channel_, &options, ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB);
+  int status = ares_init_options(
+      &channel_, &options, ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB | kOwnCacheOption);
   std::string servers;
   for (const Address& server : config.servers) servers += (servers.empty() ? "" : ",") + server.text();
   if (status == ARES_SUCCESS && !servers.empty())
